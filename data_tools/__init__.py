@@ -1,0 +1,33 @@
+"""Data sets, episode sampling and augmentation for few-shot learning."""
+
+from data_tools.augment import Augmentation, random_affines, warp, with_mirrors, with_rotations
+from data_tools.batches import gather, load_episode, load_items, sample_episode
+from data_tools.cards import load_cards
+from data_tools.episodes import Episode, TaskSource
+from data_tools.errors import DataError
+from data_tools.glyphs import draw_glyphs, load_glyphs
+from data_tools.omniglot import load_lake_runs, load_omniglot
+from data_tools.split import Dataset, Split, split_by_class
+
+__all__ = [
+    "Augmentation",
+    "DataError",
+    "Dataset",
+    "Episode",
+    "Split",
+    "TaskSource",
+    "draw_glyphs",
+    "gather",
+    "load_cards",
+    "load_episode",
+    "load_glyphs",
+    "load_items",
+    "load_lake_runs",
+    "load_omniglot",
+    "random_affines",
+    "sample_episode",
+    "split_by_class",
+    "warp",
+    "with_mirrors",
+    "with_rotations",
+]

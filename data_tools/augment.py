@@ -1,0 +1,144 @@
+"""Two ways to get more from the same images: new classes, and new views of a class."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import ModuleType
+
+import numpy as np
+
+from data_tools.episodes import Array, check_at_least
+from data_tools.errors import DataError
+from data_tools.split import Split
+
+
+def with_rotations(split: Split) -> Split:
+    """Make each quarter turn of a class a class of its own. Split first, then rotate."""
+    _check_images(split.items)
+    height, width = split.items.shape[1:3]
+    if height != width:
+        raise DataError(f"Rotations need square images, not {height}×{width}. Pad or resize them.")
+    turns = {f"/rot{90 * k:03}": np.rot90(split.items, k, axes=(1, 2)) for k in range(4)}
+    return _as_new_classes(split, turns)
+
+
+def with_mirrors(split: Split) -> Split:
+    """Add the mirror image of each class as a class of its own."""
+    _check_images(split.items)
+    return _as_new_classes(split, {"": split.items, "/mirrored": split.items[:, :, ::-1]})
+
+
+def _as_new_classes(split: Split, versions: Mapping[str, Array]) -> Split:
+    """Join versions of a split's items, each with classes and groups of its own."""
+    version = np.arange(len(versions))[:, None]
+    labels = (split.labels + version * len(split.names)).ravel()
+    groups = None if split.groups is None else (split.groups * len(versions) + version).ravel()
+    names = [name + suffix for suffix in versions for name in split.names]
+    return Split(np.concatenate(list(versions.values())), labels, groups, names=names)
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Random changes that leave an image in its class, drawn afresh for every image."""
+
+    jitter: float = 0.0  # the size of a random affine map: see random_affines
+    flip: bool = False  # mirror half of the images; for photographs, never for characters
+    shift: int = 0  # move by up to this many whole pixels each way
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.jitter < 1:
+            raise DataError(f"jitter must be from 0 to under 1 (try 0.15), not {self.jitter}.")
+        check_at_least(0, shift=self.shift)
+
+    def apply(self, images: Array, rng: np.random.Generator, xp: ModuleType = np) -> Array:
+        """Augment float images of shape (n, height, width, channels)."""
+        if self.flip or self.shift:
+            _check_images(images)
+            flips = rng.random(len(images)) < (0.5 if self.flip else 0)
+            shifts = rng.integers(-self.shift, self.shift + 1, size=(len(images), 2))
+            images = flip_and_shift(images, flips, shifts, xp)
+        if self.jitter:
+            images = warp(images, random_affines(rng, len(images), self.jitter), xp)
+        return images
+
+
+def random_affines(rng: np.random.Generator, n: int, jitter: float = 0.15) -> Array:
+    """(n, 2, 3) maps for `warp`.
+
+    Rotation (radians), shear, and each axis's log-scale and translation (half-widths) are all
+    uniform in ±jitter.
+    """
+    angle, shear, log_sx, log_sy, tx, ty = rng.uniform(-jitter, jitter, size=(6, n))
+    cos, sin, sx, sy = np.cos(angle), np.sin(angle), np.exp(log_sx), np.exp(log_sy)
+    # [[cos, −sin], [sin, cos]] · [[1, shear], [0, 1]] · diag(sx, sy), then the translation
+    entries = [cos * sx, (cos * shear - sin) * sy, tx, sin * sx, (sin * shear + cos) * sy, ty]
+    return np.stack(entries, axis=1).reshape(n, 2, 3).astype(np.float32)
+
+
+def warp(images: Array, affines: Array, xp: ModuleType = np) -> Array:
+    """out(x, y) = image(A · [x, y, 1]), by bilinear interpolation, with zeros beyond the edges.
+
+    x runs right and y down from the image's centre, both in half-widths. `images` are floats of
+    shape (n, height, width, channels) on `xp`; `affines` are (n, 2, 3) on the host.
+    """
+    _check_images(images)
+    if images.dtype.kind != "f":
+        raise DataError(f"warp needs float images, not {images.dtype}. Load them with gather.")
+    n, height, width, channels = images.shape
+
+    # With a border of zeros, clipping a point to the border reads a zero: no mask is needed.
+    rows, columns = height + 3, width + 3
+    padded = xp.zeros((n, rows, columns, channels), dtype=images.dtype)
+    padded[:, 1 : height + 1, 1 : width + 1] = images
+    pixels = padded.reshape(-1, channels)
+
+    # The same maps, from an output pixel's (column, row, 1) to a place in the padded image.
+    centre = np.array([width - 1, height - 1]) / 2
+    maps = np.array(affines, dtype=np.float64)
+    maps[:, :, 2] = maps[:, :, 2] * width / 2 + centre + 1 - maps[:, :, :2] @ centre
+    row, column = np.indices((height, width)).reshape(2, -1)
+    grid = xp.asarray(np.stack([column, row, np.ones_like(row)]).astype(images.dtype))
+    points = xp.asarray(np.ascontiguousarray(maps.swapaxes(0, 1), dtype=images.dtype)) @ grid
+    x, y = xp.clip(points[0], 0, width + 1), xp.clip(points[1], 0, height + 1)  # (n, pixels)
+
+    left, top = xp.floor(x), xp.floor(y)
+    corner = (top * columns + left).astype(np.intp)
+    corner += xp.arange(n)[:, None] * (rows * columns)
+    top_left, top_right, bottom_left, bottom_right = (
+        xp.take(pixels[offset:], corner, axis=0) for offset in (0, 1, columns, columns + 1)
+    )
+    x -= left
+    y -= top
+    upper = _blend(top_left, top_right, x[:, :, None])
+    lower = _blend(bottom_left, bottom_right, x[:, :, None])
+    return _blend(upper, lower, y[:, :, None]).reshape(images.shape)
+
+
+def _blend(a: Array, b: Array, fraction: Array) -> Array:
+    """a + fraction · (b − a), written over b: fresh arrays would cost more than the sums."""
+    b -= a
+    b *= fraction
+    b += a
+    return b
+
+
+def flip_and_shift(images: Array, flips: Array, shifts: Array, xp: ModuleType = np) -> Array:
+    """Mirror the images where `flips`, then move each by whole pixels (down, right).
+
+    Edge pixels repeat to fill the gap. Both changes only rearrange pixels, so one look-up does.
+    """
+    n, height, width, channels = images.shape
+    rows = (np.arange(height) - shifts[:, :1]).clip(0, height - 1)
+    columns = (np.arange(width) - shifts[:, 1:]).clip(0, width - 1)
+    columns = np.where(flips[:, None], width - 1 - columns, columns)
+    row_starts = (np.arange(n)[:, None] * height + rows) * width
+    source = xp.asarray(row_starts)[:, :, None] + xp.asarray(columns)[:, None, :]
+    moved: Array = xp.take(images.reshape(-1, channels), source, axis=0)
+    return moved
+
+
+def _check_images(images: Array) -> None:
+    if images.ndim != 4:
+        raise DataError(
+            "Only images of shape (height, width, channels) can be augmented, but these items "
+            f"have shape {images.shape[1:]}. Turn augmentation off."
+        )

@@ -1,0 +1,70 @@
+"""From indices to the arrays that a model reads.
+
+`items` live on the array module `xp`, NumPy or CuPy. Indices and random numbers are made on
+the host and sent over; nothing is ever read back.
+"""
+
+from types import ModuleType
+
+import numpy as np
+
+from data_tools.augment import Augmentation
+from data_tools.episodes import Array, Episode, TaskSource
+from data_tools.errors import DataError
+
+
+def gather(items: Array, indices: Array, xp: ModuleType = np) -> Array:
+    """items[indices], with uint8 pixels turned into float32 in [0, 1]."""
+    batch: Array = xp.take(items, xp.asarray(indices), axis=0)
+    if batch.dtype == np.uint8:
+        batch = batch.astype(np.float32)
+        batch /= 255
+    return batch
+
+
+def load_items(
+    items: Array,
+    indices: Array,
+    xp: ModuleType = np,
+    augmentation: Augmentation | None = None,
+    rng: np.random.Generator | None = None,
+) -> Array:
+    """Gather the items at `indices`, of any shape, and augment each on its own."""
+    batch = gather(items, indices, xp)
+    if augmentation is None or batch.size == 0:
+        return batch
+    if rng is None:
+        raise DataError("Augmentation is random: pass rng=np.random.default_rng(seed) as well.")
+    return augmentation.apply(batch.reshape(-1, *items.shape[1:]), rng, xp).reshape(batch.shape)
+
+
+def load_episode(
+    items: Array,
+    episode: Episode,
+    xp: ModuleType = np,
+    augmentation: Augmentation | None = None,
+    rng: np.random.Generator | None = None,
+) -> Episode:
+    """Turn an episode of indices into one of items, with everything on `xp`."""
+    support, query = episode.support, episode.query
+    indices = np.concatenate([support.ravel(), query.ravel()])  # one large load, not two small
+    batch = load_items(items, indices, xp, augmentation, rng)
+    return Episode(
+        batch[: support.size].reshape(support.shape + items.shape[1:]),
+        xp.asarray(episode.support_labels),
+        batch[support.size :].reshape(query.shape + items.shape[1:]),
+        xp.asarray(episode.query_labels),
+        episode.way,
+    )
+
+
+def sample_episode(
+    source: TaskSource,
+    rng: np.random.Generator,
+    way: int = 5,
+    shot: int = 1,
+    queries: int = 1,
+    tasks: int = 1,
+) -> Episode:
+    """Draw an episode and load its items, in one call."""
+    return load_episode(source.items, source.draw(rng, way, shot, queries, tasks))
