@@ -1,0 +1,53 @@
+"""NumPy or CuPy. This is the only file that imports cupy.
+
+There is no global switch: code asks `of(x)` which module its input belongs to.
+"""
+
+import sys
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tinymatch.errors import TinymatchError
+
+Array: TypeAlias = Any  # a numpy.ndarray or a cupy.ndarray
+
+_INSTALL = 'pip install "cupy-cuda12x[ctk]"   (or cupy-cuda13x[ctk] for a CUDA 13 driver)'
+
+
+def of(x: Array) -> ModuleType:
+    """The array module that x belongs to."""
+    cupy = sys.modules.get("cupy")  # if nobody has imported CuPy, x cannot be one of its arrays
+    return cupy if cupy is not None and isinstance(x, cupy.ndarray) else np
+
+
+def load(name: str) -> ModuleType:
+    """The array module called "numpy" or "cupy"."""
+    if name == "numpy":
+        return np
+    if name != "cupy":
+        raise TinymatchError(f"Unknown backend {name!r}: choose numpy or cupy.")
+    try:
+        import cupy
+    except ImportError as error:
+        if error.name == "cupy":
+            raise TinymatchError(f"CuPy is not installed. Install it with: {_INSTALL}") from None
+        raise TinymatchError(f"CuPy failed to load ({error}). Reinstall it: {_INSTALL}") from None
+    if not cupy.is_available():
+        raise TinymatchError(
+            "CuPy is installed but finds no CUDA device. Use --backend numpy, or check that "
+            f"nvidia-smi lists a GPU and that the package suits its driver: {_INSTALL}"
+        )
+    module: ModuleType = cupy
+    return module
+
+
+def to_host(x: Array) -> Array:
+    """x as a NumPy array. On a GPU this waits for all queued work, so do it rarely."""
+    return np.asarray(x) if of(x) is np else x.get()
+
+
+def move(x: Array, xp: ModuleType) -> Array:
+    """x as an array of the module xp, copied only if it lives elsewhere."""
+    return to_host(x) if xp is np else xp.asarray(x)

@@ -1,0 +1,1 @@
+"""The same convolution blocks as layers/, fused and threaded."""

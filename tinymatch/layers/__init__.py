@@ -1,0 +1,37 @@
+"""One idea a file: each equation, with its derivative beneath it. Start with base and linear."""
+
+from tinymatch.layers.activations import relu, sigmoid, swish, tanh
+from tinymatch.layers.attention import attend, keep_nearest, one_hot
+from tinymatch.layers.attlstm import AttLSTM, read
+from tinymatch.layers.base import Backward, Buffer, Layer, Parameter
+from tinymatch.layers.batchnorm import BatchNorm
+from tinymatch.layers.bilstm import BiLSTM
+from tinymatch.layers.conv import Conv, im2col
+from tinymatch.layers.embedding import Embedding, PositionSum
+from tinymatch.layers.film import Film
+from tinymatch.layers.linear import Linear
+from tinymatch.layers.loss import attention_loss
+from tinymatch.layers.lstm import LSTM, LSTMCell, lstm_gates
+from tinymatch.layers.pool import global_average_pool, max_pool
+from tinymatch.layers.prototypes import class_means
+from tinymatch.layers.reshape import flatten
+from tinymatch.layers.scale import Scale
+from tinymatch.layers.sequential import Sequential
+from tinymatch.layers.similarity import (
+    cosine,
+    dot,
+    euclidean,
+    normalise,
+    one_sided_cosine,
+    squared_euclidean,
+)
+from tinymatch.layers.softmax import logsumexp, softmax
+
+__all__ = [
+    "LSTM", "AttLSTM", "Backward", "BatchNorm", "BiLSTM", "Buffer", "Conv", "Embedding", "Film",
+    "LSTMCell", "Layer", "Linear", "Parameter", "PositionSum", "Scale", "Sequential", "attend",
+    "attention_loss", "class_means", "cosine", "dot", "euclidean", "flatten",
+    "global_average_pool", "im2col", "keep_nearest", "logsumexp", "lstm_gates", "max_pool",
+    "normalise", "one_hot", "one_sided_cosine", "read", "relu", "sigmoid", "softmax",
+    "squared_euclidean", "swish", "tanh",
+]  # fmt: skip

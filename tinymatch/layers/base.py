@@ -1,0 +1,116 @@
+"""What a layer is: named arrays, and a `forward` that returns its output and its own backward pass.
+
+    y, backward = layer(x)
+    dx = backward(dy)        # and each parameter's .grad has grown by dL/dparameter
+
+The closure holds what the backward pass needs, so a layer may run many times in one step.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from types import ModuleType
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from tinymatch import backend
+from tinymatch.backend import Array
+from tinymatch.errors import TinymatchError
+
+Backward: TypeAlias = Callable[..., Any]  # one gradient per output -> one per float input
+
+
+class Buffer:
+    """An array that a layer keeps but does not learn by gradient, such as a running mean."""
+
+    def __init__(self, value: Array) -> None:
+        self.value = value
+
+
+class Parameter(Buffer):
+    """A learned array, and the gradient that backward passes add to."""
+
+    def __init__(self, value: Array) -> None:
+        super().__init__(value)
+        self.grad = backend.of(value).zeros_like(value)
+
+
+def normal(rng: np.random.Generator, shape: tuple[int, ...], variance: float) -> Parameter:
+    return Parameter((rng.standard_normal(shape) * variance**0.5).astype(np.float32))
+
+
+def constant(shape: int | tuple[int, ...], value: float) -> Parameter:
+    return Parameter(np.full(shape, value, np.float32))
+
+
+class Layer:
+    """Finds the parameters among a layer's attributes, and names them by their path."""
+
+    forward: Callable[..., tuple[Any, Backward]]
+
+    def __call__(self, *inputs: Any, **options: Any) -> tuple[Any, Backward]:
+        """Run `forward`. Any layer may be told `training=`; only those that ask for it hear it."""
+        if not _has_modes(type(self).forward):
+            options.pop("training", None)
+        return self.forward(*inputs, **options)
+
+    def infer(self, *inputs: Any, **options: Any) -> Array:
+        """The output alone, in evaluation mode. Nothing is kept for a backward pass."""
+        return self(*inputs, **options)[0]
+
+    def state(self) -> dict[str, Buffer]:
+        """Every parameter and buffer by dotted name. One that is shared keeps its first name."""
+        first_seen: dict[Buffer, str] = {}
+        for name, buffer in _walk("", self):
+            first_seen.setdefault(buffer, name)
+        return {name: buffer for buffer, name in first_seen.items()}
+
+    def parameters(self) -> dict[str, Parameter]:
+        return {name: p for name, p in self.state().items() if isinstance(p, Parameter)}
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters().values():
+            parameter.grad.fill(0)
+
+    def to(self, xp: ModuleType | None = None, dtype: Any = None) -> Self:
+        """Move every array to the module xp, or change its dtype. Works in place."""
+        for buffer in self.state().values():
+            value = buffer.value if xp is None else backend.move(buffer.value, xp)
+            buffer.value = value if dtype is None else value.astype(dtype)
+            if isinstance(buffer, Parameter):
+                buffer.grad = backend.of(value).zeros_like(buffer.value)
+        return self
+
+    def arrays(self) -> dict[str, Array]:
+        """A NumPy copy of the state."""
+        return {name: backend.to_host(b.value).copy() for name, b in self.state().items()}
+
+    def load_arrays(self, arrays: Mapping[str, Array]) -> None:
+        """Overwrite the state with what `arrays()` gave. Checks everything before it writes."""
+        state = self.state()
+        for name, buffer in state.items():
+            if name not in arrays or arrays[name].shape != buffer.value.shape:
+                found = f"shape {arrays[name].shape}" if name in arrays else "none"
+                raise TinymatchError(
+                    f"The weights do not fit this model: it needs {name} of shape "
+                    f"{buffer.value.shape}, and they have {found}."
+                )
+        for name, buffer in state.items():
+            buffer.value[...] = backend.move(arrays[name], backend.of(buffer.value))
+
+
+@functools.cache
+def _has_modes(forward: Callable[..., Any]) -> bool:
+    return "training" in inspect.signature(forward).parameters
+
+
+def _walk(path: str, node: object) -> Iterator[tuple[str, Buffer]]:
+    if isinstance(node, Buffer):
+        yield path.removeprefix("."), node
+    elif isinstance(node, Layer | dict):
+        for name, child in (vars(node) if isinstance(node, Layer) else node).items():
+            yield from _walk(f"{path}.{name}", child)
+    elif isinstance(node, list | tuple):
+        for index, child in enumerate(node):
+            yield from _walk(f"{path}.{index}", child)

@@ -1,0 +1,14 @@
+"""Encoders, heads, and the few-shot model that joins them. Start with few_shot."""
+
+from tinymatch.models.conv4 import Conv4
+from tinymatch.models.few_shot import FewShotModel
+from tinymatch.models.heads import Matching, Prototypes
+from tinymatch.models.objectives import all_pairs_loss, classification_loss
+from tinymatch.models.resnet import ResNet12
+from tinymatch.models.task_network import TaskNetwork, task_embedding
+from tinymatch.models.words import WordEncoder
+
+__all__ = [
+    "Conv4", "FewShotModel", "Matching", "Prototypes", "ResNet12", "TaskNetwork", "WordEncoder",
+    "all_pairs_loss", "classification_loss", "task_embedding",
+]  # fmt: skip

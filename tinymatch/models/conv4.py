@@ -1,0 +1,49 @@
+"""Conv-4, the encoder of the Matching Networks paper."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from tinymatch.backend import Array
+from tinymatch.layers import Backward, Film, Layer, Sequential, flatten, max_pool, relu
+from tinymatch.models.conv_norm import ConvNorm
+
+
+class Conv4(Layer):
+    """Four blocks of 3×3 convolution, batch norm, ReLU and 2×2 max-pool.
+
+    Each block halves the image, so 28×28 ends as 1×1, and the embedding is `width` wide.
+    `films`, one for each block, condition it on a task.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        rng: np.random.Generator,
+        width: int = 64,
+        last_relu: bool = True,
+        conditionable: bool = False,
+    ) -> None:
+        self.units = [
+            ConvNorm(inputs, width, rng, conditionable=conditionable)
+            for inputs in (channels, width, width, width)
+        ]
+        self.rectified = (True, True, True, last_relu)
+        self.film_widths = (width,) * 4
+
+    def forward(
+        self, x: Array, films: Sequence[Film] | None = None, training: bool = False
+    ) -> tuple[Array, Backward]:
+        return self._chain(films, training)(x)
+
+    def infer(self, x: Array, films: Sequence[Film] | None = None) -> Array:
+        return self._chain(films, training=False).infer(x)
+
+    def _chain(self, films: Sequence[Film] | None, training: bool) -> Sequential:
+        chain = Sequential()
+        for k, unit in enumerate(self.units):
+            chain.steps.append(partial(unit, film=films[k] if films else None, training=training))
+            chain.steps += [relu, max_pool] if self.rectified[k] else [max_pool]
+        chain.steps.append(flatten)
+        return chain
