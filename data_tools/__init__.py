@@ -3,11 +3,14 @@
 from data_tools.augment import Augmentation, random_affines, warp, with_mirrors, with_rotations
 from data_tools.batches import gather, load_episode, load_items, sample_episode
 from data_tools.cards import load_cards
+from data_tools.cifar import load_fc100
 from data_tools.episodes import Episode, TaskSource
 from data_tools.errors import DataError
 from data_tools.glyphs import draw_glyphs, load_glyphs
+from data_tools.miniimagenet import load_miniimagenet
 from data_tools.omniglot import load_lake_runs, load_omniglot
 from data_tools.split import Dataset, Split, split_by_class
+from data_tools.words import load_text
 
 __all__ = [
     "Augmentation",
@@ -20,10 +23,13 @@ __all__ = [
     "gather",
     "load_cards",
     "load_episode",
+    "load_fc100",
     "load_glyphs",
     "load_items",
     "load_lake_runs",
+    "load_miniimagenet",
     "load_omniglot",
+    "load_text",
     "random_affines",
     "sample_episode",
     "split_by_class",

@@ -108,9 +108,10 @@ def warp(images: Array, affines: Array, xp: ModuleType = np) -> Array:
     )
     x -= left
     y -= top
-    upper = _blend(top_left, top_right, x[:, :, None])
-    lower = _blend(bottom_left, bottom_right, x[:, :, None])
-    return _blend(upper, lower, y[:, :, None]).reshape(images.shape)
+    # Broadcasting over three channels is slower than copying for each.
+    x, y = (xp.stack([f] * channels, axis=2) if channels > 1 else f[:, :, None] for f in (x, y))
+    upper, lower = _blend(top_left, top_right, x), _blend(bottom_left, bottom_right, x)
+    return _blend(upper, lower, y).reshape(images.shape)
 
 
 def _blend(a: Array, b: Array, fraction: Array) -> Array:

@@ -31,8 +31,10 @@ def cached(
         digest.update(len(part).to_bytes(8) + part)
     file = cache_folder() / f"{name}-{digest.hexdigest()[:16]}.npz"
     try:
-        with file.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as stored:
-            if stored.zip.testzip() is None:
+        with zipfile.ZipFile(file) as archive:
+            intact = archive.testzip() is None
+        if intact:
+            with np.load(file, allow_pickle=False) as stored:
                 return dict(stored)
     except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile):
         pass  # absent or damaged

@@ -60,3 +60,14 @@ def find(folder: Path, *names: str) -> Path | None:
     """The first of `names` in `folder`, or one level down, where unpacking often leaves it."""
     patterns = [*names, *(f"*/{name}" for name in names)]
     return next((file for pattern in patterns for file in sorted(folder.glob(pattern))), None)
+
+
+def refuse_pickles(path: Path, instead: str, *names: str) -> None:
+    """If `path` is, or holds, a pickled copy of a data set, say what to get instead."""
+    patterns = ("*.pkl", "*.pickle", "*.pt", "*.pth", *names)
+    found = path if any(map(path.match, patterns)) else find(path, *patterns)
+    if found:
+        raise DataError(
+            f"{found} is a pickled copy. A pickle can run any code when it is opened, so it is "
+            f"never loaded. {instead}"
+        )

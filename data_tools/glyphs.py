@@ -36,7 +36,7 @@ def draw_glyphs(characters: Iterable[int], size: int = 105, seed: int = 0) -> Ar
             alphabets[alphabet] = strokes.invent_alphabet(rng, ALPHABET)
         rng = np.random.default_rng([seed, 2, character])
         drawings = strokes.write_by_hand(rng, alphabets[alphabet][letter], DRAWINGS)
-        for i, pen in enumerate(rng.uniform(0.028, 0.044, DRAWINGS)):
+        for i, pen in enumerate(rng.uniform(0.027, 0.042, DRAWINGS)):
             row[i] = strokes.render(drawings[i], size, pen)
     return images
 
@@ -53,7 +53,8 @@ def load_glyphs(size: int = 28, seed: int = 0) -> Dataset[Split]:
     labels = np.repeat(np.arange(CHARACTERS), DRAWINGS)
     names = [f"alphabet{c // ALPHABET:02}/character{c:03}" for c in range(CHARACTERS)]
     whole = Split(images.reshape(-1, size, size, 1), labels, labels // ALPHABET, names=names)
-    return Dataset(*map(whole.select, np.split(np.arange(CHARACTERS), [TRAIN, TRAIN + VAL])))
+    train, val, test = map(whole.select, np.split(np.arange(CHARACTERS), [TRAIN, TRAIN + VAL]))
+    return Dataset(train, val, test)
 
 
 def _check_settings(size: int, seed: int) -> None:

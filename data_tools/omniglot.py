@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 from tqdm import tqdm
 
 from data_tools.augment import with_mirrors, with_rotations
@@ -49,7 +49,7 @@ def resize_drawing(drawing: Image.Image, size: int) -> Array:
     """Black on white, at any size, to (size, size, 1) with ink = 255."""
     # Grey first: on a 1-bit image Pillow ignores the filter and samples points.
     grey = drawing.convert("L").resize((size, size), Image.Resampling.LANCZOS)
-    return 255 - np.asarray(grey)[:, :, None]
+    return np.asarray(ImageOps.invert(grey))[:, :, None]
 
 
 def load_omniglot(

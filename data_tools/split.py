@@ -86,7 +86,7 @@ class Split:
             return
         if self.groups is None:
             raise DataError("These classes are not in groups (such as alphabets). Use groups=0.")
-        available = np.count_nonzero(np.bincount(self._class_groups[usable]))
+        available = len(np.unique(self._class_groups[usable]))
         if groups > min(way, available):
             raise DataError(
                 f"A {way}-way episode cannot come from {groups} groups of the {available} here. "
@@ -153,7 +153,9 @@ def split_by_class(
         )
     order = np.random.default_rng(seed).permutation(classes)
     val_classes, test_classes, train_classes = np.split(order, [held_val, held_val + held_test])
-    return Dataset(*map(whole.select, (train_classes, val_classes, test_classes)))
+    return Dataset(
+        whole.select(train_classes), whole.select(val_classes), whole.select(test_classes)
+    )
 
 
 def _as_table(items: ArrayLike) -> Array:
@@ -186,11 +188,11 @@ def _as_table(items: ArrayLike) -> Array:
         return table
 
     pixels = table.ndim == 4 or table.dtype == np.uint8
-    dtype = np.dtype(np.uint8 if pixels else np.int32)
-    if table.dtype != np.uint8 and (table.min() < 0 or table.max() > np.iinfo(dtype).max):
+    dtype, largest = (np.uint8, 255) if pixels else (np.int32, 2**31 - 1)
+    if table.dtype != np.uint8 and (table.min() < 0 or table.max() > largest):
         raise DataError(
             f"Integer items of this shape are {'pixels' if pixels else 'token ids'}, from 0 to "
-            f"{np.iinfo(dtype).max:,}, but these run from {table.min():,} to {table.max():,}. "
+            f"{largest:,}, but these run from {table.min():,} to {table.max():,}. "
             "Pass other values as floats."
         )
     return np.ascontiguousarray(table, dtype=dtype)

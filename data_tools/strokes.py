@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 
 from data_tools.episodes import Array
 
-POINTS = 25  # along each stroke
+POINTS = 15  # along each stroke
 _ALONG = np.linspace(0, 1, POINTS)
 _ANCHORS = np.array([x + 1j * y for x in (-1, 0, 1) for y in (-1, 0, 1)])  # where strokes meet
 
@@ -24,7 +24,7 @@ class _Style:
     """What the characters of one alphabet have in common."""
 
     curves: float  # the chance that a piece of a stroke is an arc
-    diagonals: float  # how welcome a slanting piece is
+    diagonals: float  # the chance that a slanting piece is kept
     marks: float  # the chance of a ring or a tick
     pieces: int  # about how many lines and arcs make a character
     aspect: float  # width / height
@@ -61,34 +61,47 @@ def invent_alphabet(rng: np.random.Generator, characters: int) -> list[Array]:
 
 def _invent_character(rng: np.random.Generator, style: _Style) -> Array:
     """Walk between anchors in lines and arcs, now and then lifting the pen to branch off."""
-    strokes = []
-    visited = [complex(rng.choice(_ANCHORS))]
+    strokes: list[Array] = []
+    visited = [complex(_ANCHORS[rng.integers(len(_ANCHORS))])]
     if style.motif and rng.random() < 0.85:
         start, end = style.motif
         strokes.append(_arc(start, end, 0))
         visited = [start, end, (start + end) / 2]
     pen = visited[-1]
-    for _ in range(style.pieces - len(strokes) + rng.integers(-1, 2)):
-        if rng.random() < 0.3:
-            pen = visited[rng.integers(len(visited))]
-        step = _ANCHORS - pen
-        appeal = np.where(step.real * step.imag == 0, 1, style.diagonals) * (step != 0)
-        appeal *= np.where(np.isin(_ANCHORS, visited), 0.15, 1)
-        target = complex(rng.choice(_ANCHORS, p=appeal / appeal.sum()))
+    pieces = style.pieces + rng.integers(-1, 2)
+    for _ in range(30):
+        if len(strokes) >= pieces:
+            break
+        start = visited[rng.integers(len(visited))] if rng.random() < 0.3 else pen
+        end = complex(_ANCHORS[rng.integers(len(_ANCHORS))])
+        step = end - start
+        if step == 0 or (step.real * step.imag and rng.random() > style.diagonals):
+            continue
         turn = 0.0
         if rng.random() < style.curves:  # short pieces may curl further than long ones
-            turn = rng.choice([-1, 1]) * rng.uniform(1.5, 4.6 if abs(target - pen) < 1.5 else 3)
-        strokes.append(_arc(pen, target, turn))
-        visited.append(pen := target)
+            turn = rng.uniform(1.8, 4.6 if abs(step) < 1.5 else 3.1) * (-1) ** rng.integers(2)
+        piece = _arc(start, end, turn)
+        if not _crowds(piece, strokes):
+            strokes.append(piece)
+            visited.append(pen := end)
 
     if rng.random() < style.marks:
         if rng.random() < 0.5:  # a ring at the end of the last stroke
-            strokes.append(pen + 0.3 * np.exp(2j * np.pi * _ALONG) + 0.3 * np.sign(pen))
+            heading = np.sign(strokes[-1][-1] - strokes[-1][-2])
+            mark = pen + 0.33j * heading * (1 - np.exp(2j * np.pi * _ALONG))
         else:  # a tick in the emptiest place
             room = abs(_ANCHORS[:, None] * 0.8 - np.ravel(strokes)).min(axis=1)
             spot, half = _ANCHORS[room.argmax()] * 0.8, 0.2 * 1j ** (rng.integers(4) / 2)
-            strokes.append(_arc(spot - half, spot + half, 0))
+            mark = _arc(spot - half, spot + half, 0)
+        if not _crowds(mark, strokes[:-1]):
+            strokes.append(mark)
     return np.array(strokes)
+
+
+def _crowds(piece: Array, strokes: list[Array]) -> bool:
+    """Whether a piece runs along the strokes so far, which is a scribble. Crossing is fine."""
+    gaps = abs(piece[2:-2, None] - np.ravel(strokes)).min(axis=1, initial=np.inf)
+    return bool((gaps < 0.28).sum() > 3)
 
 
 def _arc(start: complex, end: complex, turn: float) -> Array:
@@ -105,7 +118,7 @@ def write_by_hand(rng: np.random.Generator, character: Array, hands: int) -> Arr
 
     # Each stroke misses its two ends a little, and bows.
     habits = np.array([1 - _ALONG, _ALONG, np.sin(np.pi * _ALONG), np.sin(2 * np.pi * _ALONG) / 2])
-    z: Array = character + scatter(0.045, hands, len(character), len(habits)) @ habits
+    z: Array = character + scatter(0.04, hands, len(character), len(habits)) @ habits
 
     # Slow waves change the proportions. They move nearby points alike, so joins stay joined.
     for _ in range(3):
@@ -114,14 +127,14 @@ def write_by_hand(rng: np.random.Generator, character: Array, hands: int) -> Arr
 
     # Size and tilt (a complex factor), squash and shear (the conjugate's), and place on the page.
     z = z * np.exp(scatter(0.1, hands, 1, 1)) + z.conj() * scatter(0.07, hands, 1, 1)
-    z = 0.52 * z + scatter(0.06, hands, 1, 1)
+    z = 0.57 * z + scatter(0.105, hands, 1, 1)
     reach = np.maximum(abs(z.real), abs(z.imag)).max(axis=(1, 2), keepdims=True)
-    return np.asarray(z / np.maximum(1, reach / 0.92))  # keep it all on the page
+    return np.asarray(z / np.maximum(1, reach / 0.95))  # keep it all on the page
 
 
 def render(strokes: Array, size: int, pen: float) -> Array:
     """Ink the page from −1 − i to 1 + i as uint8 (size, size, 1). `pen` is in page widths."""
-    zoom = max(2, -(-112 // size))  # draw large and shrink, for smooth edges
+    zoom = max(2, -(-84 // size))  # draw large and shrink, for smooth edges
     side = size * zoom
     width = max(1, round(pen * side))
     page = Image.new("L", (side, side))

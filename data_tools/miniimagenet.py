@@ -1,0 +1,119 @@
+"""miniImageNet, from the user's own images and the file lists of Ravi and Larochelle (2017)."""
+
+import csv
+import re
+from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+from tqdm import tqdm
+
+from data_tools.cache import cached
+from data_tools.download import existing_path, find, refuse_pickles
+from data_tools.episodes import Array, check_at_least
+from data_tools.errors import DataError
+from data_tools.split import Dataset, Split
+from data_tools.textfiles import read_text
+
+LARGEST_SIZE = 224
+_LISTS = ("train.csv", "val.csv", "test.csv")
+_LAYOUT = (
+    "miniImageNet needs ImageNet access, so it is never downloaded. Pass as --data a folder with "
+    "images/ (the JPEG files), train.csv, val.csv and test.csv (columns: filename, label)."
+)
+
+
+def load_miniimagenet(path: str | Path | None, size: int = 84) -> Dataset[Split]:
+    """uint8 images (size, size, 3) from a folder with images/, train.csv, val.csv and test.csv."""
+    check_at_least(1, size=size)
+    if size > LARGEST_SIZE:
+        raise DataError(f"miniImageNet is held in memory: use a size of {LARGEST_SIZE} or less.")
+    if path is None:
+        raise DataError(_LAYOUT)
+    root = existing_path(path)
+    found = []
+    for name in ("images/", *_LISTS):
+        if not (place := find(root, name, f"splits/*/{name}")):
+            refuse_pickles(root, _LAYOUT)
+            raise DataError(f"{root} has no {name}. {_LAYOUT}")
+        found.append(place)
+    folder, *list_files = found
+
+    lists = {file: read_file_list(file) for file in list_files}
+    for a, b in combinations(lists, 2):
+        if shared := set(lists[a].values()) & set(lists[b].values()):
+            raise DataError(f"Class {min(shared)} is in both {a} and {b}. Keep it in one of them.")
+    present = {file.name for file in folder.iterdir()}
+    for file, labels in lists.items():
+        if missing := [name for name in labels if name not in present]:
+            raise DataError(
+                f"{folder} lacks {len(missing):,} of the {len(labels):,} images in {file.name}, "
+                f"such as {missing[0]}. Add them, under the names that the list gives."
+            )
+    train, val, test = (
+        Split(_load_images([folder / name for name in labels], size), list(labels.values()))
+        for labels in lists.values()
+    )
+    return Dataset(train, val, test)
+
+
+def read_file_list(file: Path) -> dict[str, str]:
+    """The label of each file name, from a CSV file with the columns `filename` and `label`."""
+    lines = read_text(file).split("\n")
+    for start, line in enumerate(lines):  # noqa: B007
+        separator = re.search(r"[,;\t|]", line)
+        delimiter = separator[0] if separator else ","
+        header = [re.sub(r"[\W_]", "", cell).lower() for cell in line.split(delimiter)]
+        if "filename" in header and "label" in header:
+            break
+    else:
+        raise DataError(f"{file} has no header. Its first line should be: filename,label")
+
+    columns = header.index("filename"), header.index("label")
+    labels: dict[str, str] = {}
+    for number, line in enumerate(lines[start + 1 :], start + 2):
+        try:
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error as error:
+            raise DataError(f"{file}, line {number}, is not CSV ({error}). Mend it.") from error
+        name, label = (cells[i].strip() if i < len(cells) else "" for i in columns)
+        if not name and not label:
+            continue
+        if not name or not label:
+            raise DataError(f"{file}, line {number}, needs both a filename and a label.")
+        if name in labels:
+            raise DataError(f"{file}, line {number}, lists {name} a second time. Remove one.")
+        labels[name] = label
+    if not labels:
+        raise DataError(f"{file} lists no images. Replace it with a whole copy.")
+    return labels
+
+
+def _load_images(files: list[Path], size: int) -> Array:
+    def build() -> dict[str, Array]:
+        images = np.empty((len(files), size, size, 3), dtype=np.uint8)
+        with ThreadPoolExecutor(4) as pool:  # Pillow decodes without the interpreter's lock
+            decoded = pool.map(lambda file: _read_image(file, size), files)
+            progress = tqdm(decoded, "Reading images", len(files), False, delay=1, disable=None)
+            for i, image in enumerate(progress):
+                images[i] = image
+        return {"images": images}
+
+    # The originals are gigabytes, so sizes and dates stand in for their content.
+    try:
+        key = [repr((f.name, (s := f.stat()).st_size, s.st_mtime_ns)).encode() for f in files]
+    except OSError as error:
+        raise DataError(f"Could not read {error.filename}: {error.strerror}.") from error
+    return cached(f"miniimagenet-{size}", key, build)["images"]
+
+
+def _read_image(file: Path, size: int) -> Array:
+    try:
+        with Image.open(file, formats=["JPEG", "PNG"]) as image:
+            image.draft("RGB", (2 * size, 2 * size))  # a JPEG decodes faster at a fraction
+            colour = ImageOps.exif_transpose(image).convert("RGB")
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise DataError(f"{file} is not a readable JPEG or PNG ({error}). Replace it.") from error
+    return np.asarray(colour.resize((size, size), Image.Resampling.LANCZOS))
