@@ -36,8 +36,7 @@ def draw_glyphs(characters: Iterable[int], size: int = 105, seed: int = 0) -> Ar
             alphabets[alphabet] = strokes.invent_alphabet(rng, ALPHABET)
         rng = np.random.default_rng([seed, 2, character])
         drawings = strokes.write_by_hand(rng, alphabets[alphabet][letter], DRAWINGS)
-        for i, pen in enumerate(rng.uniform(0.027, 0.042, DRAWINGS)):
-            row[i] = strokes.render(drawings[i], size, pen)
+        row[:] = strokes.render(drawings, size, pens=rng.uniform(0.027, 0.042, DRAWINGS))
     return images
 
 

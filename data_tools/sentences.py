@@ -20,7 +20,7 @@ JOINERS = "\u200c\u200d"  # invisible, and part of the spelling in Persian and I
 _PLAIN = str.maketrans("’ʼ‐‑", "''--", "\xad\u200b\u200e\u200f\u2060\ufeff")
 _ABBREVIATIONS = "mr|mrs|ms|dr|prof|st|jr|sr|vs|co|corp|inc|ltd|[a-hj-z]"
 _STOP = re.compile(
-    rf"(?<!\w)(?:{_ABBREVIATIONS})\.(?=\s)"  # matched only to be passed over
+    rf"(?<!\w)(?<!\w')(?:{_ABBREVIATIONS})\.(?=\s)"  # matched only to be passed over
     r"|(?P<end>[.!?…।॥؟۔։።。！？][\"'”“»«)\]_*]*(?=\s|$))"
 )
 

@@ -4,6 +4,7 @@ A point is a complex number x + iy, with y downwards; a stroke is a row of point
 an array (strokes, POINTS) that about fills the square from −1 − i to 1 + i.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -132,13 +133,19 @@ def write_by_hand(rng: np.random.Generator, character: Array, hands: int) -> Arr
     return np.asarray(z / np.maximum(1, reach / 0.95))  # keep it all on the page
 
 
-def render(strokes: Array, size: int, pen: float) -> Array:
-    """Ink the page from −1 − i to 1 + i as uint8 (size, size, 1). `pen` is in page widths."""
-    zoom = max(2, -(-84 // size))  # draw large and shrink, for smooth edges
+def render(drawings: Array, size: int, pens: Array) -> Array:
+    """Ink drawings on pages from −1 − i to 1 + i: uint8 (drawings, size, size, 1), ink = 255.
+
+    `pens` holds each drawing's line width, as a fraction of the page's.
+    """
+    zoom = max(2, math.ceil(84 / size))  # draw large and shrink, for smooth edges
     side = size * zoom
-    width = max(1, round(pen * side))
-    page = Image.new("L", (side, side))
-    draw = ImageDraw.Draw(page)
-    for stroke in ((strokes + 1 + 1j) * side / 2).view(float).tolist():  # x, y, x, y, ...
-        draw.line(stroke, fill=255, width=width, joint="curve" if width > 5 else None)
-    return np.asarray(page.reduce(zoom))[:, :, None]
+    scroll = Image.new("L", (side, side * len(drawings)))  # the pages, one under another
+    draw = ImageDraw.Draw(scroll)
+    page_tops = 1j * side * np.arange(len(drawings))[:, None, None]
+    lines = ((drawings + 1 + 1j) * side / 2 + page_tops).view(float).tolist()  # x, y, x, y, ...
+    for strokes, pen in zip(lines, pens, strict=True):
+        width = round(pen * side)
+        for stroke in strokes:
+            draw.line(stroke, fill=255, width=width, joint="curve" if width > 5 else None)
+    return np.asarray(scroll.reduce(zoom)).reshape(-1, size, size, 1)

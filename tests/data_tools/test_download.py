@@ -1,0 +1,90 @@
+"""Downloads, against a server of our own on loopback, and the cache."""
+
+import hashlib
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pytest
+
+from data_tools import DataError
+from data_tools.cache import cached
+from data_tools.download import ARCHIVES, download
+
+CONTENT = b"an archive" * 1000
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TINYMATCH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """The file that the server offers as sample.zip."""
+    folder = tmp_path / "served"
+    folder.mkdir()
+    (folder / "sample.zip").write_bytes(CONTENT)
+    with HTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
+    ) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        entry = f"http://127.0.0.1:{server.server_port}/", hashlib.md5(CONTENT).hexdigest()
+        monkeypatch.setitem(ARCHIVES, "sample.zip", entry)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield folder / "sample.zip"
+        server.shutdown()
+
+
+def test_a_download_shows_progress_and_happens_once(served, cache, capsys):
+    assert download("sample.zip").read_bytes() == CONTENT
+    printed = capsys.readouterr()
+    assert "100%" in printed.err
+    assert not printed.out
+    served.unlink()
+    assert download("sample.zip") == cache / "sample.zip"
+
+
+def test_a_damaged_download_is_fetched_again(served, cache):
+    download("sample.zip").write_bytes(b"damaged")
+    assert download("sample.zip").read_bytes() == CONTENT
+
+
+def test_a_wrong_checksum_leaves_nothing_behind(served, cache):
+    served.write_bytes(CONTENT[:-1])
+    with pytest.raises(DataError, match=r"wrong checksum.*--data"):
+        download("sample.zip")
+    assert not list(cache.iterdir())
+
+
+def test_a_failed_download_says_how_to_use_data(served, cache):
+    served.unlink()
+    with pytest.raises(DataError, match=r"(?s)Could not download.*404.*--data"):
+        download("sample.zip")
+
+
+def test_the_cache_builds_once_a_key_and_mends_itself(cache):
+    builds = []
+
+    def build():
+        builds.append(1)
+        return {"a": np.arange(5000)}
+
+    cached("x", [b"key"], build)
+    cached("x", [b"key"], build)
+    assert len(builds) == 1
+    (file,) = cache.iterdir()
+    whole = file.read_bytes()
+    for damaged in (b"", whole[:999], whole[:999] + b"!" + whole[1000:]):
+        file.write_bytes(damaged)
+        assert np.array_equal(cached("x", [b"key"], build)["a"], np.arange(5000))
+    cached("x", [b"other key"], build)
+    assert len(builds) == 5
+
+
+def test_an_unwritable_cache_only_warns(cache):
+    cache.write_text("a file where the folder should be")
+    with pytest.warns(UserWarning, match="TINYMATCH_CACHE"):
+        assert cached("x", [], lambda: {"a": np.ones(2)})["a"].sum() == 2
