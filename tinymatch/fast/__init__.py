@@ -1,1 +1,23 @@
-"""The same convolution blocks as layers/, fused and threaded."""
+"""The same image encoders as layers/ and models/, fused and threaded, in plain NumPy.
+
+One trick a file. Read them in this order:
+
+    chunks      lay images out so that every loop is long, and cut a batch to fit the cache
+    threads     give each core its own chunks
+    buffers     reuse memory
+    winograd    a 3×3 convolution with a quarter of the multiplications
+    patches     im2col, for the convolutions that Winograd does not suit
+    conv        the drop-in convolution
+    affine      batch norm and FiLM as one multiplication and one addition
+    pool        pool first, so that the rest works on a quarter of the values
+    block       a whole Conv-4 block in two sweeps
+    first_block batch statistics without looking at the convolution's output
+    conv4       the fused encoder
+    swap        `accelerate`, which puts all this into a built model
+"""
+
+from tinymatch.fast.buffers import release_buffers
+from tinymatch.fast.swap import accelerate
+from tinymatch.fast.threads import one_blas_thread
+
+__all__ = ["accelerate", "one_blas_thread", "release_buffers"]

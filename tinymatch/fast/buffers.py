@@ -1,0 +1,55 @@
+"""Reuse memory.
+
+A large new array comes from the operating system, which maps and zeroes it page by page on first
+touch. That can cost more than the arithmetic done on it. A training step asks for the same sizes
+as the step before, so we keep the blocks and hand them out again.
+
+A block comes back when the last view of its array dies. So a backward closure owns what it
+refers to for exactly as long as it lives, and there is nothing to free by hand.
+"""
+
+import math
+import weakref
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from tinymatch.backend import Array
+
+CACHE_LINE = 64
+
+_idle: defaultdict[int, list[memoryview]] = defaultdict(list)  # by size in bytes
+
+
+def empty(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Like np.empty, in a used block if one is idle."""
+    count = math.prod(shape)
+    # Powers of two, so that similar shapes share blocks. Pages never touched cost nothing.
+    size = 1 << (count * np.dtype(dtype).itemsize - 1).bit_length()
+    idle = _idle[size]
+    try:
+        block = idle.pop()  # the most recently used is the likeliest to be in cache
+    except IndexError:
+        memory = np.empty(size + CACHE_LINE, np.uint8)
+        block = memory[-memory.ctypes.data % CACHE_LINE :].data
+    owner = np.frombuffer(block, dtype, count)  # every view of it keeps it alive
+    weakref.finalize(owner, idle.append, block)
+    return owner.reshape(shape)
+
+
+def empty_like(x: Array) -> Array:
+    return empty(x.shape, x.dtype)
+
+
+def copy(x: Array, dtype: Any = None) -> Array:
+    """A contiguous copy of x."""
+    out = empty(x.shape, dtype or x.dtype)
+    out[...] = x
+    return out
+
+
+def release_buffers() -> None:
+    """Give back the memory that the fast engine keeps between steps."""
+    for idle in list(_idle.values()):
+        idle.clear()

@@ -1,0 +1,51 @@
+"""Lay images out so that every loop is long, and cut a batch to fit the cache.
+
+The textbook layers keep (n, height, width, c). Here images are (height, width, n, c): each pixel
+is one long row of n·c numbers. Shifting, pooling and tiling then move whole rows, and NumPy's
+inner loops run over a thousand numbers and not over 64.
+
+A textbook layer also sweeps the whole batch before the next begins, so every sweep goes out to
+main memory. A chunk of a few images can go through many steps while it stays in the cache.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from tinymatch import backend
+from tinymatch.backend import Array
+from tinymatch.errors import TinymatchError
+from tinymatch.fast import buffers
+
+CHUNK_PIXELS = 3000
+SLAB_BYTES = 256 * 1024
+
+
+def to_pixels_first(images: Array, dtype: Any) -> Array:
+    """(n, height, width, c) -> (height, width, n, c)."""
+    if backend.of(images) is not np:
+        raise TinymatchError("The fast engine runs on NumPy only. On a GPU use --engine reference.")
+    return buffers.copy(images.transpose(1, 2, 0, 3), dtype)
+
+
+def to_images_first(x: Array) -> Array:
+    """(height, width, n, c) -> (n, height, width, c)."""
+    return buffers.copy(x.transpose(2, 0, 1, 3))
+
+
+def chunks(images: int, pixels_each: int) -> list[slice]:
+    """Nearly equal runs of images, an even number of them where there are enough.
+
+    They depend on the shape alone, never on the machine, so that sums round alike on any number
+    of cores.
+    """
+    count = min(images, 2 * -(-images * pixels_each // (2 * CHUNK_PIXELS)))
+    edges = [images * k // max(count, 1) for k in range(count + 1)]
+    return [slice(start, stop) for start, stop in pairwise(edges)]
+
+
+def slabs(rows: int, bytes_each: int) -> list[slice]:
+    """Runs of rows within a chunk, for a temporary too large to stay in a core's own cache."""
+    step = max(1, SLAB_BYTES // bytes_each)
+    return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]

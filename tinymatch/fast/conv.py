@@ -1,0 +1,72 @@
+"""The drop-in fast convolution, and the fact that makes its backward pass short.
+
+Turn a filter W half a circle and swap its inputs with its outputs, to get W̃. Then
+
+    Σ dy · conv(x, W) = Σ conv(dy, W̃) · x
+
+for any x and dy. So dx = conv(dy, W̃), and W̃'s gradient is that of a convolution whose input is
+dy and whose output's gradient is x. One transform of dy serves both, and the forward pass need
+keep nothing but x, which is far smaller than its patches or its tiles.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tinymatch.backend import Array
+from tinymatch.fast import buffers
+from tinymatch.fast.chunks import chunks, to_images_first, to_pixels_first
+from tinymatch.fast.patches import Im2col, filter_gradient, patches
+from tinymatch.fast.threads import one_blas_thread, parallel
+from tinymatch.fast.winograd import Winograd
+from tinymatch.layers import Backward, Conv
+
+FEW_CHANNELS = 4  # up to here, Winograd's transforms cost more than they save
+
+
+def convolution(weight: Array, x: Array) -> Winograd | Im2col:
+    """The better method for chunks of x (height, width, n, inputs)."""
+    weight = buffers.copy(weight, x.dtype)
+    kernel, _, inputs, _ = weight.shape
+    if kernel == 3 and inputs > FEW_CHANNELS:
+        return Winograd(weight, *x.shape[:2])
+    return Im2col(weight)
+
+
+def gradients(weight: Array, x: Array, dx: Array | None) -> Callable[[slice, Array], Array]:
+    """A function of a chunk and its dy, which fills that chunk of dx and returns its dweight."""
+    transposed = None if dx is None else convolution(_turn(weight), x)
+
+    def of_chunk(chunk: slice, dy: Array) -> Array:
+        if dx is None or transposed is None:
+            return filter_gradient(patches(x[:, :, chunk], len(weight)), dy).reshape(weight.shape)
+        return _turn(transposed(dy, dx[:, :, chunk], x[:, :, chunk]))
+
+    return of_chunk
+
+
+def _turn(weight: Array) -> Array:
+    return weight[::-1, ::-1].swapaxes(2, 3)
+
+
+class FastConv(Conv):
+    """`Conv`, in chunks on every core."""
+
+    @one_blas_thread()
+    def forward(self, x: Array) -> tuple[Array, Backward]:
+        weight = self.weight.value
+        x = to_pixels_first(x, np.result_type(x.dtype, weight.dtype))
+        height, width, n, _ = x.shape
+        parts = chunks(n, height * width)
+        convolve = convolution(weight, x)
+        y = buffers.empty((height, width, n, weight.shape[3]), x.dtype)
+        parallel(lambda chunk: convolve(x[:, :, chunk], y[:, :, chunk]), parts)
+
+        @one_blas_thread()
+        def backward(dy: Array) -> Array:
+            dy, dx = to_pixels_first(dy, x.dtype), buffers.empty_like(x)
+            dys = [dy[:, :, chunk] for chunk in parts]
+            self.weight.grad += sum(parallel(gradients(weight, x, dx), parts, dys))
+            return to_images_first(dx)
+
+        return to_images_first(y), backward

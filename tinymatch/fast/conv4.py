@@ -1,0 +1,108 @@
+"""The fused Conv-4 encoder.
+
+Training goes block by block, because batch norm needs the whole batch. Inference does not: its
+statistics are known, so each chunk goes through all four blocks by itself and remembers nothing.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from tinymatch.backend import Array
+from tinymatch.errors import TinymatchError
+from tinymatch.fast import buffers
+from tinymatch.fast.affine import Affine, signs
+from tinymatch.fast.block import block, relu_in_place
+from tinymatch.fast.chunks import chunks, to_images_first, to_pixels_first
+from tinymatch.fast.conv import FEW_CHANNELS, convolution
+from tinymatch.fast.first_block import convolve_and_pool, first_block
+from tinymatch.fast.patches import patches
+from tinymatch.fast.pool import pool
+from tinymatch.fast.threads import one_blas_thread, parallel
+from tinymatch.layers import Backward, Film, Sequential
+from tinymatch.models import Conv4
+
+
+class FusedConv4(Conv4):
+    """`Conv4` in fused blocks. Without `input_gradient`, its backward pass returns None."""
+
+    input_gradient = False
+
+    @one_blas_thread()
+    def forward(
+        self, x: Array, films: Sequence[Film] | None = None, training: bool = False
+    ) -> tuple[Array, Backward]:
+        x = self._pixels_first(x)
+        shortcut = x.shape[3] <= FEW_CHANNELS and not self.input_gradient
+        chain = Sequential()
+        for k, unit in enumerate(self.units):
+            step = first_block if k == 0 and shortcut else block
+            film, rectified = films[k] if films else None, self.rectified[k]
+            chain.steps.append(
+                partial(step, unit=unit, film=film, rectified=rectified, training=training)
+            )
+        y, chain_backward = chain(x)
+        y = to_images_first(y)
+        shape, dtype = y.shape, y.dtype
+
+        @one_blas_thread()
+        def backward(dy: Array) -> Array:
+            dx = chain_backward(to_pixels_first(dy.reshape(shape), dtype))
+            return to_images_first(dx) if self.input_gradient else None
+
+        return y.reshape(len(y), -1), backward
+
+    @one_blas_thread()
+    def infer(self, x: Array, films: Sequence[Film] | None = None) -> Array:
+        x = self._pixels_first(x)
+        height, width, n, _ = x.shape
+        blocks = [
+            self._frozen_block(k, x[: height >> k, : width >> k], films[k] if films else None)
+            for k in range(len(self.units))
+        ]
+
+        def embed(chunk: slice) -> Array:
+            y = x[:, :, chunk]
+            for frozen_block in blocks:
+                y = frozen_block(y, chunk)
+            return y.transpose(2, 0, 1, 3).reshape(y.shape[2], -1)
+
+        return np.concatenate(parallel(embed, chunks(n, height * width // 4)))
+
+    def _frozen_block(
+        self, k: int, like: Array, film: Film | None
+    ) -> Callable[[Array, slice], Array]:
+        """Block k in evaluation mode, for chunks of a batch of the size and dtype of `like`."""
+        height, width, n, _ = like.shape
+        unit = self.units[k]
+        weight, norm = unit.conv.weight.value, unit.conditioned_norm if film else unit.norm
+        _, _, inputs, outputs = weight.shape
+        convolve, sign = convolution(weight, like), signs(norm, film, n)
+        affine = Affine(norm, film, n, None, like.dtype)
+
+        def run(x: Array, chunk: slice) -> Array:
+            own_sign = None if sign is None else sign[chunk]
+            if inputs <= FEW_CHANNELS:
+                W = weight.reshape(-1, outputs)
+                top, _ = convolve_and_pool(patches(x, 3), W, width, own_sign, remember=False)
+            else:
+                y = buffers.empty((*x.shape[:3], outputs), x.dtype)
+                top = buffers.empty((height // 2, width // 2, x.shape[2], outputs), x.dtype)
+                convolve(x, y)
+                pool(y, top, own_sign, remember=False)
+            affine.apply(top, chunk, out=top)
+            if self.rectified[k]:
+                relu_in_place(top)
+            return top
+
+        return run
+
+    def _pixels_first(self, x: Array) -> Array:
+        weight = self.units[0].conv.weight.value
+        if x.ndim != 4 or not len(x) or min(x.shape[1:3]) < 16 or x.shape[3] != weight.shape[2]:
+            raise TinymatchError(
+                f"This Conv-4 needs images of shape (n, height, width, {weight.shape[2]}), at "
+                f"least one and at least 16×16, and was given {x.shape}."
+            )
+        return to_pixels_first(x, np.result_type(x.dtype, weight.dtype))

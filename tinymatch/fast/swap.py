@@ -1,0 +1,69 @@
+"""Put the fast layers into a built model."""
+
+import copy
+from typing import Any, TypeVar
+
+from tinymatch.fast.conv import FastConv
+from tinymatch.fast.conv4 import FusedConv4
+from tinymatch.layers import BatchNorm, Conv, Layer, Sequential
+from tinymatch.models import Conv4, FewShotModel
+from tinymatch.models.conv_norm import ConvNorm
+
+AnyLayer = TypeVar("AnyLayer", bound=Layer)
+
+
+def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
+    """A faster equivalent of a layer or a model, for NumPy arrays. The original still works.
+
+    The two share their parameters and running statistics, under the same names, so training one
+    trains both. Your own subclass of a layer keeps its own `forward`.
+
+    Images need no gradient, so the backward pass of an encoder that reads them returns None,
+    unless you ask for the `input_gradient`.
+    """
+    twins: dict[int, Any] = {}  # a layer that appears twice is copied once
+
+    def rebuild(node: Any) -> Any:
+        if type(node) in (list, tuple):
+            return type(node)(map(rebuild, node))
+        if type(node) is dict:
+            return {key: rebuild(child) for key, child in node.items()}
+        if not isinstance(node, Layer):
+            return node
+        if id(node) not in twins:
+            twin = twins[id(node)] = copy.copy(node)
+            vars(twin).update(rebuild(vars(node)))
+            twin.__class__ = _fast_class(node)
+            if isinstance(twin, FusedConv4):
+                twin.input_gradient = input_gradient or node is not _first_layer(layer)
+        return twins[id(node)]
+
+    fast: AnyLayer = rebuild(layer)
+    return fast
+
+
+def _fast_class(layer: Layer) -> type[Layer]:
+    if type(layer) is Conv:
+        return FastConv
+    if type(layer) is Conv4 and all(_is_plain(unit, kernel=3) for unit in layer.units):
+        return FusedConv4
+    return type(layer)
+
+
+def _is_plain(unit: ConvNorm, kernel: int) -> bool:
+    """Fusing a unit skips its parts' `forward`, so they must be the ones that we know."""
+    return (
+        type(unit) is ConvNorm
+        and type(unit.conv) in (Conv, FastConv)
+        and type(unit.norm) is type(unit.conditioned_norm) is BatchNorm
+        and len(unit.conv.weight.value) == kernel
+    )
+
+
+def _first_layer(layer: object) -> object:
+    """The layer that reads the data. Any other may have a layer before it that needs its dx."""
+    if isinstance(layer, FewShotModel):
+        return _first_layer(layer.encoder)
+    if type(layer) is Sequential and layer.steps:
+        return _first_layer(layer.steps[0])
+    return layer

@@ -1,0 +1,105 @@
+"""Give each core its own chunks.
+
+BLAS can spread one matrix product over the cores, but everything between the products then runs
+on one. NumPy lets go of Python's lock while it computes, so ordinary threads can each take a
+chunk through all its steps. BLAS is held to one thread meanwhile, or its threads would fight ours.
+"""
+
+import contextvars
+import functools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+Result = TypeVar("Result")
+
+# NumPy copies a strided operand into a buffer when its rows are shorter than this (8192 by
+# default). Ours are long enough to be worked on where they lie.
+UFUNC_BUFFER = 512
+
+
+def cores() -> int:
+    """How many cores this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def parallel(work: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
+    """list(map(work, *arguments)), on every core.
+
+    Whichever thread is free takes the next job, but the results keep their order. So a sum over
+    them rounds the same way whatever the timing and the number of cores.
+    """
+    jobs = deque(enumerate(zip(*arguments, strict=True)))
+    results: list[Any] = [None] * len(jobs)
+
+    def take_jobs() -> None:
+        while True:
+            try:
+                index, job = jobs.popleft()
+            except IndexError:
+                return
+            results[index] = work(*job)
+
+    with one_blas_thread(), np.errstate():  # leaving errstate restores the buffer size too
+        np.setbufsize(UFUNC_BUFFER)
+        helpers = [
+            _workers().submit(contextvars.copy_context().run, take_jobs)
+            for _ in range(min(cores(), len(jobs)) - 1)
+        ]
+        try:
+            take_jobs()
+        finally:
+            jobs.clear()  # after an error or Ctrl-C, start no more
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+    return results
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread. When the last holder leaves, the old setting comes back.
+
+    Hold it around whole training steps: after a product, BLAS's own threads spin for a while,
+    on the cores that the next convolution needs.
+    """
+    global _holders
+    with _lock:
+        if _holders == 0:
+            _limit.enter_context(_blas().limit(limits=1))
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if _holders == 0:
+                _limit.close()
+
+
+@functools.cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")  # slow: it searches the loaded libraries
+
+
+@functools.cache
+def _workers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), "tinymatch")  # threads start only when needed
+
+
+_lock, _limit, _holders = threading.Lock(), ExitStack(), 0
+
+if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
+    os.register_at_fork(after_in_child=_workers.cache_clear)
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
