@@ -1,0 +1,22 @@
+"""`tinymatch NAME ...` is `python -m tinymatch.NAME ...`."""
+
+import argparse
+import importlib
+import sys
+from importlib.metadata import version
+
+COMMANDS = ("train", "evaluate", "gradcheck")
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser("tinymatch", description="Few-shot learning from scratch.")
+    parser.add_argument("--version", action="version", version=version("tinymatch"))
+    parser.add_argument("command", choices=COMMANDS, help="each has a --help of its own")
+    argv = sys.argv[1:] if argv is None else argv
+    command = parser.parse_args(argv[:1]).command
+    status: int = importlib.import_module(f"tinymatch.{command}").main(argv[1:])
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

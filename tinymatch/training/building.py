@@ -1,0 +1,127 @@
+"""From a config to its model."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from data_tools import Dataset, Split
+from tinymatch import layers
+from tinymatch.errors import TinymatchError
+from tinymatch.layers import AttLSTM, BiLSTM, Buffer, Layer, Linear, Scale, Sequential
+from tinymatch.models import (
+    Conv4,
+    FewShotModel,
+    Matching,
+    Prototypes,
+    ResNet12,
+    TaskNetwork,
+    WordEncoder,
+)
+from tinymatch.training.config import Config, ModelConfig
+
+# Cosines lie in [−1, 1] and need a large α. The other metrics grow with the embeddings.
+STARTING_SCALE = {"cosine": 20, "one_sided_cosine": 2, "euclidean": 2, "squared_euclidean": 0.1}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that a model's shape needs to know about its data."""
+
+    shape: tuple[int, ...]  # of one item
+    classes: int = 0  # training classes, for co-training
+    tokens: int = 0  # the number of token ids, if the items are made of them
+
+    @classmethod
+    def of(cls, dataset: Dataset[Any]) -> "Inputs":
+        items = dataset.train.items
+        classes = len(dataset.train.names) if isinstance(dataset.train, Split) else 0
+        tokens = 0
+        if items.dtype == np.int32:
+            sources = dataset.train, dataset.val, dataset.test
+            tokens = len(dataset.vocabulary) or 1 + max(int(s.items.max()) for s in sources)
+        return cls(items.shape[1:], classes, tokens)
+
+
+def build_model(config: Config, dataset: Dataset[Any] | Inputs) -> FewShotModel:
+    """An untrained model for this data, with weights drawn from the config's seed."""
+    inputs = dataset if isinstance(dataset, Inputs) else Inputs.of(dataset)
+    settings, rng = config.model, np.random.default_rng(config.run.seed)
+    encoder, d = _encoder(settings, inputs, rng)
+    model = FewShotModel(encoder, _head(settings, d, rng))
+    if settings.conditioning:
+        if not isinstance(encoder, Conv4 | ResNet12):
+            raise TinymatchError(
+                f"Task conditioning acts on convolutions, and the {settings.encoder} encoder has "
+                "none. Use conv4 or resnet12, or --set model.conditioning=false."
+            )
+        model.task_network = TaskNetwork(d, encoder.film_widths, rng, settings.gain_penalty)
+    if settings.cotraining:
+        if not inputs.classes:
+            raise TinymatchError(
+                "Co-training needs fixed classes, and this data set has none. "
+                "Use --set model.cotraining=false."
+            )
+        model.classifier = Linear(d, inputs.classes, rng)
+    return model
+
+
+def _encoder(settings: ModelConfig, inputs: Inputs, rng: np.random.Generator) -> tuple[Layer, int]:
+    """The encoder, and the width d of its embeddings."""
+    shape, width = inputs.shape, settings.width
+    if inputs.tokens:
+        kind, suitable = "token ids", ["words"]
+    elif len(shape) == 3:
+        kind, suitable = "images", ["conv4", "resnet12", "linear"]
+    else:
+        kind, suitable = "vectors", ["linear"]
+    if settings.encoder not in suitable:
+        raise TinymatchError(
+            f"The {settings.encoder} encoder cannot read {kind}. "
+            f"Use --encoder {' or '.join(suitable)}."
+        )
+
+    if settings.encoder == "words":
+        return WordEncoder(inputs.tokens, shape[0], width, rng), width
+    if settings.encoder == "linear":
+        return Sequential(layers.flatten, Linear(math.prod(shape), width, rng)), width
+    if settings.encoder == "resnet12":
+        return ResNet12(shape[2], rng, width, settings.conditioning), 8 * width
+    if min(shape[:2]) < 16:
+        raise TinymatchError(
+            f"Conv-4 halves an image four times, so it needs 16 pixels a side or more, not "
+            f"{shape[0]}×{shape[1]}. Use larger images, or --encoder resnet12 or linear."
+        )
+    encoder = Conv4(shape[2], rng, width, settings.last_relu, settings.conditioning)
+    return encoder, width * (shape[0] // 16) * (shape[1] // 16)
+
+
+def _head(settings: ModelConfig, d: int, rng: np.random.Generator) -> Matching:
+    head = (Matching if settings.head == "matching" else Prototypes)(
+        getattr(layers, settings.metric),
+        Scale(settings.scale or STARTING_SCALE[settings.metric], settings.learn_scale),
+    )
+    if settings.support_context:
+        head.support_context = BiLSTM(d, rng, settings.concatenate)
+    if settings.query_context:
+        head.query_context = AttLSTM(d, rng, settings.read_steps, settings.add_read)
+    return head
+
+
+def is_described_by(model: FewShotModel, config: Config, inputs: Inputs) -> bool:
+    """Would `build_model` give this very model, but for the values of its arrays?"""
+    try:
+        return bool(_outline(model) == _outline(build_model(config, inputs)))
+    except TinymatchError:
+        return False
+
+
+def _outline(node: object) -> Any:
+    if isinstance(node, Buffer):
+        return type(node), node.value.shape
+    if isinstance(node, Layer):
+        return type(node), {name: _outline(child) for name, child in vars(node).items()}
+    if isinstance(node, list | tuple):
+        return [_outline(child) for child in node]
+    return node if node is None or isinstance(node, int | float | str) else id(node)

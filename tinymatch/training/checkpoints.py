@@ -1,0 +1,153 @@
+"""Checkpoints: one .npz file of plain arrays and a JSON header (see docs/checkpoints.md)."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from tinymatch.backend import Array
+from tinymatch.errors import TinymatchError
+from tinymatch.models import FewShotModel
+from tinymatch.training.building import Inputs, build_model
+from tinymatch.training.config import Config
+
+FORMAT_VERSION = 1
+_GROUPS = ("weights", "optimiser")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: Config
+    inputs: Inputs
+    weights: dict[str, Array]  # parameters and running statistics, by dotted name
+    custom: bool = False  # the model was put together by hand, and the config cannot rebuild it
+    vocabulary: tuple[str, ...] = ()
+    progress: dict[str, Any] = field(default_factory=dict)
+    optimiser: dict[str, Array] = field(default_factory=dict)
+
+    def save(self, path: str | Path) -> None:
+        header = {
+            "format": "tinymatch",
+            "version": FORMAT_VERSION,
+            "config": self.config.flat(),
+            "inputs": asdict(self.inputs),
+            "custom": self.custom,
+            "vocabulary": self.vocabulary,
+            "progress": self.progress,
+        }
+        arrays = {f"{g}/{name}": a for g in _GROUPS for name, a in getattr(self, g).items()}
+        with written_whole(Path(path)) as file:
+            np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Checkpoint":
+        """Read a checkpoint, or the model.npz of a run folder."""
+        path = Path(path) / "model.npz" if Path(path).is_dir() else Path(path)
+        header, arrays = _read(path)
+        groups = {
+            g: {k.removeprefix(f"{g}/"): a for k, a in arrays.items() if k.startswith(f"{g}/")}
+            for g in _GROUPS
+        }
+        try:
+            return cls(
+                config=Config().replace(**header["config"]),
+                inputs=Inputs(**header["inputs"] | {"shape": tuple(header["inputs"]["shape"])}),
+                custom=header["custom"],
+                vocabulary=tuple(header["vocabulary"]),
+                progress=header["progress"],
+                weights=groups["weights"],
+                optimiser=groups["optimiser"],
+            )
+        except (KeyError, TypeError, TinymatchError) as error:
+            raise TinymatchError(
+                f"{path} has a header that this tinymatch cannot read ({error}). "
+                "If a newer tinymatch wrote it, upgrade; if not, it is damaged."
+            ) from None
+
+    def model(self, into: FewShotModel | None = None) -> FewShotModel:
+        """The saved model, on NumPy; or the model `into`, with the saved weights."""
+        if into is None and self.custom:
+            raise TinymatchError(
+                "This checkpoint's model was put together in Python. Build it the same way, and "
+                "call tinymatch.load_model(path, into=model)."
+            )
+        model = into or build_model(self.config, self.inputs)
+        if extra := self.weights.keys() - model.state().keys():
+            raise TinymatchError(f"The weights do not fit this model: it has no {min(extra)}.")
+        model.load_arrays(self.weights)
+        return model
+
+    def check_suits(self, inputs: Inputs, vocabulary: tuple[str, ...]) -> None:
+        """Refuse data of another form than the model was made for."""
+        if inputs.shape != self.inputs.shape or bool(inputs.tokens) != bool(self.inputs.tokens):
+            raise TinymatchError(
+                f"The checkpoint reads items of shape {self.inputs.shape}, and this data set's "
+                f"are {inputs.shape}. Use data of the kind that it was trained on."
+            )
+        if vocabulary != self.vocabulary:
+            raise TinymatchError(
+                "The checkpoint was trained on another text, and numbers its words differently. "
+                "Give --data the text that it was trained on."
+            )
+
+
+def load_model(path: str | Path, into: FewShotModel | None = None) -> FewShotModel:
+    """The model in a checkpoint or run folder. Load one of your own making `into` a twin."""
+    return Checkpoint.load(path).model(into)
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is complete and on the disk."""
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    if not path.is_file():
+        raise TinymatchError(f"There is no checkpoint at {path}.")
+    foreign = TinymatchError(
+        f"{path} is not a tinymatch checkpoint. Give the model.npz that training wrote."
+    )
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":  # every .npz is a zip
+            raise foreign
+        file.seek(0)
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                arrays = dict(archive) if "header" in archive else {}
+            header = json.loads(bytes(arrays["header"])) if arrays else None
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            OSError,
+            ValueError,
+            RuntimeError,
+        ) as error:
+            raise TinymatchError(
+                f"{path} is damaged or cut short ({error}). Copy it again, or use the other "
+                "checkpoint in its run folder."
+            ) from None
+    if not isinstance(header, dict) or header.get("format") != "tinymatch":
+        raise foreign
+    if header.get("version") != FORMAT_VERSION:
+        raise TinymatchError(
+            f"{path} has format version {header.get('version')}, and this tinymatch reads "
+            f"version {FORMAT_VERSION}. Upgrade tinymatch."
+        )
+    return header, arrays

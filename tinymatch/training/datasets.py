@@ -1,0 +1,43 @@
+"""From a config to its data."""
+
+from typing import Any
+
+import data_tools
+from data_tools import Augmentation, Dataset
+from tinymatch.errors import TinymatchError
+from tinymatch.training.config import Config
+
+
+def load_dataset(config: Config) -> Dataset[Any]:
+    """The data set that the config names, generated, read from its path or downloaded."""
+    data = config.data
+    path = data.path or None
+    if data.dataset in ("glyphs", "cards"):
+        if path:
+            raise TinymatchError(
+                f"{data.dataset} is generated and reads no --data. "
+                f"Say what {path} holds with --dataset."
+            )
+        if data.dataset == "cards":
+            return data_tools.load_cards()
+        return data_tools.load_glyphs(size=data.size)
+    if data.dataset == "omniglot":
+        return data_tools.load_omniglot(
+            path, size=data.size, split=data.split, rotations=data.rotations, mirrors=data.mirrors
+        )
+    if data.dataset == "fc100":
+        if data.size != 32:
+            raise TinymatchError(f"FC100's images are 32 pixels a side, not {data.size}.")
+        return data_tools.load_fc100(path)
+    if path is None:
+        raise TinymatchError(f"{data.dataset} is read from your own files. Give --data PATH.")
+    if data.dataset == "miniimagenet":
+        return data_tools.load_miniimagenet(path, size=data.size)
+    return data_tools.load_text(path, window=data.window, seed=data.split_seed)
+
+
+def augmentation_of(config: Config) -> Augmentation | None:
+    data = config.data
+    if data.augment and (data.jitter or data.flip or data.shift):
+        return Augmentation(data.jitter, data.flip, data.shift)
+    return None

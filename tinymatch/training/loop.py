@@ -1,0 +1,236 @@
+"""The training loop: steps, with reports, validation and checkpoints between them."""
+
+import math
+import signal
+import threading
+import time
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from data_tools import Dataset
+from tinymatch import backend
+from tinymatch.errors import TinymatchError
+from tinymatch.models import FewShotModel
+from tinymatch.training.building import Inputs, is_described_by
+from tinymatch.training.checkpoints import Checkpoint
+from tinymatch.training.config import Config
+from tinymatch.training.evaluation import measure_accuracy
+from tinymatch.training.run_folder import RunFolder
+from tinymatch.training.starting import start_from
+from tinymatch.training.trainer import Trainer
+
+REPORT_EVERY = 10  # steps between readings of the loss, each of which makes a GPU wait
+
+
+@dataclass
+class Progress:
+    """How far a run has come. `history` has a row for each report, as in metrics.jsonl."""
+
+    step: int = 0
+    images_seen: int = 0
+    seconds: float = 0.0
+    best_step: int = 0
+    best_accuracy: float | None = None  # on validation classes
+    history: list[dict[str, Any]] = field(default_factory=list)
+    updates: int = 0  # the optimiser's count, which includes co-training's
+    recent_losses: list[float] = field(default_factory=list)  # since the last report
+    data_checksum: int = 0
+
+
+def fit(
+    model: FewShotModel,
+    dataset: Dataset[Any],
+    config: Config,
+    *,
+    out: str | Path | None = None,
+    resume: bool = False,
+    progress_bar: bool = True,
+) -> Progress:
+    """Train `model` in place, and leave it with the weights that did best on validation.
+
+    With `out`, checkpoints and curves are written to that folder, and after an interruption
+    `resume=True` carries on as if there had been none. Test classes are never looked at.
+    """
+    if resume and out is None:
+        raise TinymatchError("To resume a run, give its folder as `out`.")
+    loop = _Loop(model, dataset, config, None if out is None else RunFolder(out))
+    if resume:
+        loop.restore()
+    else:
+        loop.begin()
+    steps, done = config.run.steps, loop.progress.step
+    with (
+        tqdm(total=steps, initial=done, unit="step", disable=not progress_bar) as bar,
+        _interrupts_deferred() as interrupted,
+        warnings.catch_warnings(),
+    ):
+        # A run that overflows is stopped at the next report, with a better message.
+        warnings.filterwarnings("ignore", "(overflow|invalid value|divide by zero) encountered")
+        while loop.trainer.steps_done < steps:
+            bar.set_postfix(loop.advance(), refresh=False)
+            bar.update()
+            if interrupted.is_set():
+                loop.save()
+                raise KeyboardInterrupt
+    return loop.finish()
+
+
+class _Loop:
+    def __init__(
+        self, model: FewShotModel, dataset: Dataset[Any], config: Config, folder: RunFolder | None
+    ) -> None:
+        run = config.run
+        self.val_way = run.val_way or run.test_way
+        if run.eval_every:
+            dataset.val.check(self.val_way, run.test_shot, 1)
+        self.model, self.dataset, self.config, self.folder = model, dataset, config, folder
+        self.trainer = Trainer(model, dataset, config)
+        inputs = Inputs.of(dataset)
+        custom = folder is not None and not is_described_by(model, config, inputs)
+        self.blank = Checkpoint(config, inputs, {}, custom, dataset.vocabulary)
+        self.progress = Progress(data_checksum=zlib.crc32(dataset.train.items))
+        self.best: dict[str, Any] = {}  # the weights of progress.best_step
+        self.losses: list[Any] = []  # on the backend, not yet read
+        self.shown: dict[str, str] = {}
+        self.started = time.perf_counter()
+
+    def begin(self) -> None:
+        if self.config.run.init:
+            start_from(self.config.run.init, self.model, self.dataset)
+        if self.folder:
+            self.folder.claim()
+        self.save()
+
+    def restore(self) -> None:
+        assert self.folder
+        checkpoint = self.folder.to_resume(self.config)
+        if checkpoint.progress["data_checksum"] != self.progress.data_checksum:
+            raise TinymatchError(
+                f"The run in {self.folder.path} was trained on other data. Give --data the same "
+                f"files, or start a new run from its weights with --init {self.folder.last}."
+            )
+        self.progress, trainer = Progress(**checkpoint.progress), self.trainer
+        checkpoint.model(into=self.model)
+        for name, array in trainer.optimiser.memory.items():
+            array[...] = trainer.xp.asarray(checkpoint.optimiser[name])
+        trainer.optimiser.updates = self.progress.updates
+        trainer.steps_done, trainer.images_seen = self.progress.step, self.progress.images_seen
+        if self.progress.best_accuracy is not None:
+            self.best = Checkpoint.load(self.folder.model).weights
+        self.started -= self.progress.seconds
+
+    def advance(self) -> dict[str, str]:
+        """One step and whatever is due after it. Returns what the progress bar should show."""
+        self.losses.append(self.trainer.step())
+        step, run = self.trainer.steps_done, self.config.run
+        validating = run.eval_every and (step % run.eval_every == 0 or step == run.steps)
+        if validating or step % REPORT_EVERY == 0 or step == run.steps:
+            self.report()
+        if validating:
+            self.validate()
+            self.save()
+        return self.shown
+
+    def report(self) -> None:
+        self.catch_up()
+        progress = self.progress
+        loss = sum(progress.recent_losses) / len(progress.recent_losses)
+        progress.recent_losses = []
+        row = {"step": progress.step, "images_seen": progress.images_seen, "loss": loss}
+        progress.history.append(row | {"scale": self.model.head.scale.alpha})
+        self.shown["loss"] = f"{loss:.3f}"
+
+    def validate(self) -> None:
+        run, progress = self.config.run, self.progress
+        score = measure_accuracy(
+            self.model,
+            self.dataset.val,
+            way=self.val_way,
+            shot=run.test_shot,
+            episodes=run.val_episodes,
+            engine=run.engine,
+        )
+        self.stop_unless(math.isfinite(score.loss))
+        progress.history[-1] |= {
+            "val_accuracy": score.accuracy,
+            "val_ci95": score.ci95,
+            "val_loss": score.loss,
+        }
+        self.shown["val"] = f"{score.accuracy:.1%}"
+        if progress.best_accuracy is None or score.accuracy >= progress.best_accuracy:
+            progress.best_accuracy = score.accuracy
+            self.keep_as_best()
+
+    def keep_as_best(self) -> None:
+        self.progress.best_step, self.best = self.progress.step, self.model.arrays()
+        if self.folder:
+            summary = {"step": self.progress.step, "images_seen": self.progress.images_seen}
+            replace(self.blank, weights=self.best, progress=summary).save(self.folder.model)
+
+    def save(self) -> None:
+        """Write all that resuming needs. model.npz is never older than this says it is."""
+        self.catch_up()
+        if self.folder:
+            memory = {k: backend.to_host(a) for k, a in self.trainer.optimiser.memory.items()}
+            weights, progress = self.model.arrays(), asdict(self.progress)
+            last = replace(self.blank, weights=weights, optimiser=memory, progress=progress)
+            last.save(self.folder.last)
+            self.folder.write_history(self.progress.history)
+
+    def finish(self) -> Progress:
+        if self.progress.best_accuracy is None:
+            self.keep_as_best()
+        self.save()
+        self.model.load_arrays(self.best)
+        if self.folder:
+            from tinymatch.plots import plot_curves
+
+            plot_curves(self.progress.history).savefig(self.folder.curves, dpi=120)
+        return self.progress
+
+    def catch_up(self) -> None:
+        """Bring `progress` up to the trainer, and stop if the numbers have blown up."""
+        progress, trainer, xp = self.progress, self.trainer, self.trainer.xp
+        if self.losses:
+            progress.recent_losses += backend.to_host(xp.stack(self.losses)).tolist()
+            self.losses = []
+        self.stop_unless(math.isfinite(sum(progress.recent_losses)))
+        self.stop_unless(backend.to_host(xp.isfinite(trainer.optimiser.values).all()))
+        progress.step, progress.images_seen = trainer.steps_done, trainer.images_seen
+        progress.updates = trainer.optimiser.updates
+        progress.seconds = time.perf_counter() - self.started
+
+    def stop_unless(self, finite: bool) -> None:
+        if not finite:
+            kept = f" The last good checkpoint is {self.folder.last}." if self.folder else ""
+            raise TinymatchError(
+                f"The loss stopped being finite by step {self.trainer.steps_done}.{kept} Try a "
+                "lower rate (--set optimiser.rate=...) or clipping (--set optimiser.clip=1)."
+            )
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[threading.Event]:
+    """Ctrl-C sets the event, so that the step in hand can finish. A second one stops at once."""
+    interrupted = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield interrupted
+        return
+
+    def note(*_: object) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
+    previous = signal.signal(signal.SIGINT, note)
+    try:
+        yield interrupted
+    finally:
+        signal.signal(signal.SIGINT, previous)

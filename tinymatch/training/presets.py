@@ -1,0 +1,89 @@
+"""Named recipes: settings that are known to work together."""
+
+from typing import Any
+
+from tinymatch.errors import TinymatchError
+from tinymatch.training.config import Config
+
+Settings = dict[str, Any]
+
+# fmt: off
+MODELS: dict[str, Settings] = {
+    "matching": dict(head="matching", metric="cosine", conditioning=False, cotraining=False),
+    "prototypical": dict(
+        head="prototypes", metric="squared_euclidean", conditioning=False, cotraining=False,
+        all_pairs=False,
+    ),
+    "tadam": dict(
+        head="prototypes", metric="euclidean", conditioning=True, cotraining=True, all_pairs=False,
+    ),
+}
+FCE: Settings = dict(support_context=True, query_context=True, all_pairs=False)
+
+_CHARACTERS: Settings = dict(way=60, jitter=0.15)
+_PHOTOGRAPHS: Settings = dict(
+    head="prototypes", way=10, shot=5, queries=5, flip=True, rate=3e-3, test_shot=5,
+    steps=2500, eval_every=500,
+)
+_TADAM_PAPER: Settings = MODELS["tadam"] | dict(
+    encoder="resnet12", scale=7.5, way=5, algorithm="sgd", rate=0.1, schedule="drops", warmup=0,
+    weight_decay=5e-4, clip=1, clip_each=True, eval_every=1000, val_episodes=500,
+)
+
+
+def _tadam_paper(**settings: Any) -> dict[str, Settings]:
+    """The paper's 5 × 12, 2 × 32 and 1 × 64 queries a step, rounded to a multiple of 5."""
+    recipe = _TADAM_PAPER | settings
+    return {
+        "paper": recipe | dict(shot=5, test_shot=5, tasks=2, queries=6),
+        "paper-1shot": recipe | dict(shot=1, test_shot=1, tasks=5, queries=2),
+        "paper-10shot": recipe | dict(shot=10, test_shot=10, tasks=1, queries=13),
+    }
+
+
+PRESETS: dict[str, dict[str, Settings]] = {
+    "glyphs": {"default": _CHARACTERS | dict(steps=400, eval_every=100)},
+    "cards": {
+        "default": dict(encoder="linear", width=32, tasks=32, steps=600, rate=1e-2, clip=1),
+    },
+    "omniglot": {
+        "default": _CHARACTERS | dict(steps=1250, eval_every=250, val_way=20, val_episodes=100),
+    },
+    "fc100": {
+        "default": _PHOTOGRAPHS | dict(size=32),
+        **_tadam_paper(size=32, steps=10_000, drop_gap=2500 / 10_000),
+    },
+    "miniimagenet": {
+        "default": _PHOTOGRAPHS | dict(size=84),
+        **_tadam_paper(size=84, steps=30_000, drop_gap=2500 / 30_000),
+    },
+    "text": {
+        "default": dict(
+            encoder="words", width=128, way=256, steps=4000, eval_every=500, val_episodes=1000,
+        ),
+    },
+}
+# fmt: on
+
+
+def preset(
+    dataset: str = "glyphs",
+    name: str = "default",
+    *,
+    model: str | None = None,
+    fce: bool = False,
+    **settings: Any,
+) -> Config:
+    """A data set's named recipe, then a `model`'s switches, then FCE's, then your `settings`."""
+    config = Config().replace(dataset=dataset)
+    if name not in PRESETS[dataset]:
+        names = ", ".join(PRESETS[dataset])
+        raise TinymatchError(f"{dataset} has no preset {name!r}. It has: {names}.")
+    return with_model(config.replace(**PRESETS[dataset][name]), model, fce).replace(**settings)
+
+
+def with_model(config: Config, model: str | None, fce: bool) -> Config:
+    """Throw the switches that `--model` and `--fce` stand for."""
+    if model is not None and model not in MODELS:
+        raise TinymatchError(f"model must be one of {', '.join(MODELS)}, not {model!r}.")
+    return config.replace(**(MODELS[model] if model else {}) | (FCE if fce else {}))

@@ -1,0 +1,89 @@
+"""One training step: draw an episode, run it forward and backward, and update."""
+
+from typing import Any
+
+import numpy as np
+
+from data_tools import Dataset, Split, load_episode, load_items
+from tinymatch import backend
+from tinymatch.backend import Array
+from tinymatch.errors import TinymatchError
+from tinymatch.layers import Layer
+from tinymatch.models import FewShotModel, Prototypes, all_pairs_loss, classification_loss
+from tinymatch.training.config import Config
+from tinymatch.training.datasets import augmentation_of
+from tinymatch.training.engine import cores_for, on_engine
+from tinymatch.training.optimisers import SGD, Adam
+from tinymatch.training.schedules import cotraining_chance, learning_rate
+
+
+class Trainer:
+    """Moves a model and its training items to the config's backend, and trains it in place."""
+
+    def __init__(self, model: FewShotModel, dataset: Dataset[Any], config: Config) -> None:
+        _check(model, dataset, config)
+        self.config, self.source = config, dataset.train
+        self.xp = backend.load(config.run.backend)
+        self.model = on_engine(model.to(self.xp), config.run.engine)
+        self.items = self.xp.asarray(dataset.train.items)
+        self.augmentation = augmentation_of(config) if self.items.ndim == 4 else None
+        algorithm = Adam if config.optimiser.algorithm == "adam" else SGD
+        self.optimiser = algorithm(model.parameters().values(), config.optimiser.momentum)
+        self.steps_done = self.images_seen = 0
+
+    def step(self) -> Array:
+        """Take one step, and return its loss. On a GPU the loss stays there until it is read."""
+        run, size = self.config.run, self.config.episode
+        # A step's random numbers depend on the seed and its number alone, so a resumed run
+        # needs no saved generator.
+        rng = np.random.default_rng([run.seed, 1, self.steps_done])
+        with cores_for(self.model, run.engine):
+            classifier = self.model.classifier
+            if classifier and rng.random() < cotraining_chance(self.steps_done, run.steps):
+                self._cotrain(classifier, rng)
+
+            drawn = self.source.draw(
+                rng, size.way, size.shot, size.queries, size.tasks, size.groups
+            )
+            episode = load_episode(self.items, drawn, self.xp, self.augmentation, rng)
+            loss, backward = (
+                all_pairs_loss(self.model, episode) if size.all_pairs else self.model.loss(episode)
+            )
+            backward()
+            self._update()
+        self.steps_done += 1
+        self.images_seen += drawn.support.size + drawn.query.size
+        return loss
+
+    def _cotrain(self, classifier: Layer, rng: np.random.Generator) -> None:
+        """An extra update, on an ordinary batch labelled with all the training classes."""
+        chosen = rng.integers(len(self.items), size=self.config.episode.auxiliary_batch)
+        items = load_items(self.items, chosen, self.xp, self.augmentation, rng)
+        labels = self.xp.asarray(self.source.labels[chosen])
+        _, backward = classification_loss(self.model.encoder, classifier, items, labels)
+        backward()
+        self._update()
+        self.images_seen += len(chosen)
+
+    def _update(self) -> None:
+        settings = self.config.optimiser
+        if settings.weight_decay:
+            self.optimiser.decay(settings.weight_decay)
+        if settings.clip:
+            self.optimiser.clip(settings.clip, settings.clip_each)
+        self.optimiser.step(learning_rate(settings, self.steps_done, max(self.config.run.steps, 1)))
+
+
+def _check(model: FewShotModel, dataset: Dataset[Any], config: Config) -> None:
+    size, head = config.episode, model.head
+    dataset.train.check(size.way, size.shot, size.queries, size.groups)
+    if not model.parameters():
+        raise TinymatchError("This model has no parameters, so there is nothing to train.")
+    if model.classifier and not isinstance(dataset.train, Split):
+        raise TinymatchError("Co-training needs fixed classes, and this data set has none.")
+    has_context = head.support_context or head.query_context or model.task_network
+    if size.all_pairs and (has_context or isinstance(head, Prototypes)):
+        raise TinymatchError(
+            "With episode.all_pairs, prototypes, FCE or task conditioning would let a query see "
+            "itself. Use --set episode.all_pairs=false."
+        )
