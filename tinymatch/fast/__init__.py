@@ -12,7 +12,8 @@ One trick a file. Read them in this order:
     pool        pool first, so that the rest works on a quarter of the values
     block       a whole Conv-4 block in two sweeps
     first_block batch statistics without looking at the convolution's output
-    conv4       the fused encoder
+    conv4       the fused Conv-4
+    resnet      the fused ResNet-12
     swap        `accelerate`, which puts all this into a built model
 """
 

@@ -20,6 +20,7 @@ from tinymatch.backend import Array
 CACHE_LINE = 64
 
 _idle: defaultdict[int, list[memoryview]] = defaultdict(list)  # by size in bytes
+_lent: dict[int, tuple[object, list[memoryview], memoryview]] = {}
 
 
 def empty(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -34,8 +35,14 @@ def empty(shape: tuple[int, ...], dtype: Any) -> Array:
         memory = np.empty(size + CACHE_LINE, np.uint8)
         block = memory[-memory.ctypes.data % CACHE_LINE :].data
     owner = np.frombuffer(block, dtype, count)  # every view of it keeps it alive
-    weakref.finalize(owner, idle.append, block)
+    watcher = weakref.ref(owner, _take_back)
+    _lent[id(watcher)] = watcher, idle, block
     return owner.reshape(shape)
+
+
+def _take_back(watcher: object, lent: dict[int, Any] = _lent) -> None:
+    _, idle, block = lent.pop(id(watcher))
+    idle.append(block)
 
 
 def empty_like(x: Array) -> Array:

@@ -9,7 +9,6 @@ main memory. A chunk of a few images can go through many steps while it stays in
 """
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
@@ -18,15 +17,15 @@ from tinymatch.backend import Array
 from tinymatch.errors import TinymatchError
 from tinymatch.fast import buffers
 
-CHUNK_PIXELS = 3000
-SLAB_BYTES = 256 * 1024
+CHUNK_NUMBERS = 250_000
+SLAB_BYTES = 900_000
 
 
-def to_pixels_first(images: Array, dtype: Any) -> Array:
-    """(n, height, width, c) -> (height, width, n, c)."""
+def to_pixels_first(images: Array, like: Array) -> Array:
+    """(n, height, width, c) -> (height, width, n, c), in the dtype of a product with `like`."""
     if backend.of(images) is not np:
         raise TinymatchError("The fast engine runs on NumPy only. On a GPU use --engine reference.")
-    return buffers.copy(images.transpose(1, 2, 0, 3), dtype)
+    return buffers.copy(images.transpose(1, 2, 0, 3), np.result_type(images.dtype, like.dtype))
 
 
 def to_images_first(x: Array) -> Array:
@@ -34,15 +33,16 @@ def to_images_first(x: Array) -> Array:
     return buffers.copy(x.transpose(2, 0, 1, 3))
 
 
-def chunks(images: int, pixels_each: int) -> list[slice]:
-    """Nearly equal runs of images, an even number of them where there are enough.
+def chunks(images: int, most: int, tasks: int = 1) -> list[slice]:
+    """Nearly equal runs of at most `most` images, none of which spans two tasks.
 
-    They depend on the shape alone, never on the machine, so that sums round alike on any number
-    of cores.
+    They depend on shapes alone, never on the machine, so that sums round alike on any number of
+    cores. An even number of them keeps two cores equally busy.
     """
-    count = min(images, 2 * -(-images * pixels_each // (2 * CHUNK_PIXELS)))
-    edges = [images * k // max(count, 1) for k in range(count + 1)]
-    return [slice(start, stop) for start, stop in pairwise(edges)]
+    each = images // tasks
+    count = -(-each // max(most, 1))
+    count = tasks * min(count + count * tasks % 2, each)
+    return [slice(a, b) for a, b in pairwise(images * k // count for k in range(count + 1))]
 
 
 def slabs(rows: int, bytes_each: int) -> list[slice]:

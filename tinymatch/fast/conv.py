@@ -9,7 +9,7 @@ dy and whose output's gradient is x. One transform of dy serves both, and the fo
 keep nothing but x, which is far smaller than its patches or its tiles.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -18,10 +18,18 @@ from tinymatch.fast import buffers
 from tinymatch.fast.chunks import chunks, to_images_first, to_pixels_first
 from tinymatch.fast.patches import Im2col, filter_gradient, patches
 from tinymatch.fast.threads import one_blas_thread, parallel
-from tinymatch.fast.winograd import Winograd
+from tinymatch.fast.winograd import Winograd, tiling
 from tinymatch.layers import Backward, Conv
 
 FEW_CHANNELS = 4  # up to here, Winograd's transforms cost more than they save
+TILES = 240  # in a chunk. OpenBLAS has a faster path for products up to 244×64×64.
+
+
+def convolution_chunks(weight: Array, x: Array) -> list[slice]:
+    """The chunks in which to convolve x (height, width, n, inputs). Thin layers take more tiles."""
+    height, width, n, _ = x.shape
+    tiles = tiling(height, x.dtype).tiles * tiling(width, x.dtype).tiles
+    return chunks(n, TILES * max(1, 64 // max(weight.shape[2:])) // tiles)
 
 
 def convolution(weight: Array, x: Array) -> Winograd | Im2col:
@@ -45,6 +53,14 @@ def gradients(weight: Array, x: Array, dx: Array | None) -> Callable[[slice, Arr
     return of_chunk
 
 
+def add_up(grad: Array, dweights: Sequence[Array]) -> None:
+    """Add the chunks' gradients to `grad`, in the chunks' order."""
+    total = dweights[0]
+    for dweight in dweights[1:]:
+        total += dweight
+    grad += total
+
+
 def _turn(weight: Array) -> Array:
     return weight[::-1, ::-1].swapaxes(2, 3)
 
@@ -55,18 +71,18 @@ class FastConv(Conv):
     @one_blas_thread()
     def forward(self, x: Array) -> tuple[Array, Backward]:
         weight = self.weight.value
-        x = to_pixels_first(x, np.result_type(x.dtype, weight.dtype))
+        x = to_pixels_first(x, like=weight)
         height, width, n, _ = x.shape
-        parts = chunks(n, height * width)
+        parts = convolution_chunks(weight, x)
         convolve = convolution(weight, x)
         y = buffers.empty((height, width, n, weight.shape[3]), x.dtype)
         parallel(lambda chunk: convolve(x[:, :, chunk], y[:, :, chunk]), parts)
 
         @one_blas_thread()
         def backward(dy: Array) -> Array:
-            dy, dx = to_pixels_first(dy, x.dtype), buffers.empty_like(x)
+            dy, dx = buffers.copy(dy.transpose(1, 2, 0, 3), x.dtype), buffers.empty_like(x)
             dys = [dy[:, :, chunk] for chunk in parts]
-            self.weight.grad += sum(parallel(gradients(weight, x, dx), parts, dys))
+            add_up(self.weight.grad, parallel(gradients(weight, x, dx), parts, dys))
             return to_images_first(dx)
 
         return to_images_first(y), backward

@@ -13,12 +13,12 @@ from tinymatch.backend import Array
 from tinymatch.errors import TinymatchError
 from tinymatch.fast import buffers
 from tinymatch.fast.affine import Affine, signs
-from tinymatch.fast.block import block, relu_in_place
-from tinymatch.fast.chunks import chunks, to_images_first, to_pixels_first
+from tinymatch.fast.block import block
+from tinymatch.fast.chunks import to_images_first, to_pixels_first
 from tinymatch.fast.conv import FEW_CHANNELS, convolution
-from tinymatch.fast.first_block import convolve_and_pool, first_block
+from tinymatch.fast.first_block import convolve_and_pool, first_block, first_chunks, fold
 from tinymatch.fast.patches import patches
-from tinymatch.fast.pool import pool
+from tinymatch.fast.pool import pool, relu_in_place
 from tinymatch.fast.threads import one_blas_thread, parallel
 from tinymatch.layers import Backward, Film, Sequential
 from tinymatch.models import Conv4
@@ -44,11 +44,10 @@ class FusedConv4(Conv4):
             )
         y, chain_backward = chain(x)
         y = to_images_first(y)
-        shape, dtype = y.shape, y.dtype
 
         @one_blas_thread()
         def backward(dy: Array) -> Array:
-            dx = chain_backward(to_pixels_first(dy.reshape(shape), dtype))
+            dx = chain_backward(to_pixels_first(dy.reshape(y.shape), like=y))
             return to_images_first(dx) if self.input_gradient else None
 
         return y.reshape(len(y), -1), backward
@@ -56,7 +55,7 @@ class FusedConv4(Conv4):
     @one_blas_thread()
     def infer(self, x: Array, films: Sequence[Film] | None = None) -> Array:
         x = self._pixels_first(x)
-        height, width, n, _ = x.shape
+        height, width = x.shape[:2]
         blocks = [
             self._frozen_block(k, x[: height >> k, : width >> k], films[k] if films else None)
             for k in range(len(self.units))
@@ -68,7 +67,9 @@ class FusedConv4(Conv4):
                 y = frozen_block(y, chunk)
             return y.transpose(2, 0, 1, 3).reshape(y.shape[2], -1)
 
-        return np.concatenate(parallel(embed, chunks(n, height * width // 4)))
+        weight = self.units[0].conv.weight.value
+        parts = first_chunks(weight.reshape(-1, weight.shape[3]), x, films[0] if films else None)
+        return np.concatenate(parallel(embed, parts))
 
     def _frozen_block(
         self, k: int, like: Array, film: Film | None
@@ -82,18 +83,18 @@ class FusedConv4(Conv4):
         affine = Affine(norm, film, n, None, like.dtype)
 
         def run(x: Array, chunk: slice) -> Array:
-            own_sign = None if sign is None else sign[chunk]
-            if inputs <= FEW_CHANNELS:
-                W = weight.reshape(-1, outputs)
-                top, _ = convolve_and_pool(patches(x, 3), W, width, own_sign, remember=False)
-            else:
-                y = buffers.empty((*x.shape[:3], outputs), x.dtype)
-                top = buffers.empty((height // 2, width // 2, x.shape[2], outputs), x.dtype)
-                convolve(x, y)
-                pool(y, top, own_sign, remember=False)
+            top = buffers.empty((height // 2, width // 2, x.shape[2], outputs), x.dtype)
+            if k == 0 and inputs <= FEW_CHANNELS:
+                folded = fold(weight.reshape(-1, outputs), affine, chunk)
+                p = patches(x, kernel=3, ones=True)
+                convolve_and_pool(p, folded, top, self.rectified[k], remember=False)
+                return top
+            y = buffers.empty((*x.shape[:3], outputs), x.dtype)
+            convolve(x, y)
+            pool(y, top, None if sign is None else sign[chunk], remember=False)
             affine.apply(top, chunk, out=top)
             if self.rectified[k]:
-                relu_in_place(top)
+                relu_in_place(top, remember=False)
             return top
 
         return run
@@ -105,4 +106,4 @@ class FusedConv4(Conv4):
                 f"This Conv-4 needs images of shape (n, height, width, {weight.shape[2]}), at "
                 f"least one and at least 16×16, and was given {x.shape}."
             )
-        return to_pixels_first(x, np.result_type(x.dtype, weight.dtype))
+        return to_pixels_first(x, like=weight)

@@ -11,19 +11,25 @@ from tinymatch.backend import Array
 from tinymatch.fast import buffers
 
 
-def patches(x: Array, kernel: int) -> Array:
-    """(height, width, n, c) -> (height, kernel²·c, width·n): a matrix for each row of pixels."""
+def patches(x: Array, kernel: int, ones: bool = False) -> Array:
+    """(height, width, n, c) -> (height, kernel²·c, width·n): a matrix for each row of pixels.
+
+    With `ones`, each patch ends in a 1, so that a filter can end in a bias.
+    """
     height, width, n, channels = x.shape
-    if kernel == 1:
+    if kernel == 1 and not ones:
         return buffers.copy(x).reshape(height, width * n, channels).swapaxes(1, 2)
-    p = kernel // 2
+    p, taps = kernel // 2, kernel * kernel * channels
     padded = buffers.empty((height + 2 * p, channels, width + 2 * p, n), x.dtype)
     padded.fill(0)
-    padded[p:-p, :, p:-p] = x.transpose(0, 3, 1, 2)
+    padded[p : p + height, :, p : p + width] = x.transpose(0, 3, 1, 2)
     row, channel, column, number = padded.strides
     shape = (height, kernel, kernel, channels, width * n)
     shifted = np.ndarray(shape, x.dtype, padded, 0, (row, row, column, channel, number))
-    return buffers.copy(shifted).reshape(height, -1, width * n)
+    out = buffers.empty((height, taps + ones, width * n), x.dtype)
+    out[:, :taps].reshape(shape)[...] = shifted
+    out[:, taps:] = 1
+    return out
 
 
 class Im2col:
@@ -44,5 +50,5 @@ class Im2col:
 
 
 def filter_gradient(columns: Array, dy: Array) -> Array:
-    """Σ patchᵀ dy, (kernel²·inputs, outputs), for what `patches` gave and dy (height, ..., outputs)."""
+    """Σ patch · dyᵀ, for what `patches` gave and dy (height, width, n, outputs)."""
     return (columns @ dy.reshape(len(dy), -1, dy.shape[-1])).sum(axis=0)

@@ -18,7 +18,7 @@ from tinymatch.fast import buffers
 Winners: TypeAlias = tuple[Array, Array]  # did the right column win? did the lower row?
 
 
-def pool(y: Array, top: Array, sign: Array | None, remember: bool = True) -> Winners:
+def pool(y: Array, top: Array, sign: Array | None = None, remember: bool = True) -> Winners:
     """Write into `top` the value of each window of y (height, width, n, c) that `sign` favours."""
     rows, columns, n, channels = top.shape
     y = y[: 2 * rows, : 2 * columns]
@@ -40,17 +40,28 @@ def unpool(dtop: Array, winners: Winners, dy: Array) -> Array:
     used = dy[: 2 * rows, : 2 * columns]
     _award(dtop, lower, half[0::2], half[1::2])
     _award(half, right, used[:, 0::2], used[:, 1::2])
-    dy[2 * rows :] = dy[:, 2 * columns :] = 0
+    if used.shape != dy.shape:
+        dy[2 * rows :] = dy[:, 2 * columns :] = 0
     return dy
 
 
 def _contest(first: Array, second: Array, out: Array, remember: bool) -> Array:
+    won = np.greater(second, first, out=buffers.empty(out.shape, bool)) if remember else None
     np.maximum(first, second, out=out)
-    if not remember:
-        return None
-    return np.greater(second, first, out=buffers.empty(out.shape, bool))  # in a tie, the first
+    return won  # in a tie, the first
 
 
 def _award(d: Array, second_won: Array, first: Array, second: Array) -> None:
-    np.multiply(d, second_won.view(np.uint8), out=second)
+    gate(d, second_won, out=second)
     np.subtract(d, second, out=first)
+
+
+def gate(d: Array, mask: Array, out: Array) -> Array:
+    """d · mask. Two plain steps beat one that mixes types."""
+    out[...] = mask
+    return np.multiply(out, d, out=out)
+
+
+def relu_in_place(z: Array, remember: bool = True) -> Array:
+    """ReLU is one more contest, against zero. Returns where z won it."""
+    return _contest(np.zeros(z.shape[2:], z.dtype), z, z, remember)

@@ -5,9 +5,11 @@ from typing import Any, TypeVar
 
 from tinymatch.fast.conv import FastConv
 from tinymatch.fast.conv4 import FusedConv4
+from tinymatch.fast.resnet import FusedResNet12
 from tinymatch.layers import BatchNorm, Conv, Layer, Sequential
-from tinymatch.models import Conv4, FewShotModel
+from tinymatch.models import Conv4, FewShotModel, ResNet12
 from tinymatch.models.conv_norm import ConvNorm
+from tinymatch.models.resnet import ResidualBlock
 
 AnyLayer = TypeVar("AnyLayer", bound=Layer)
 
@@ -34,7 +36,7 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
             twin = twins[id(node)] = copy.copy(node)
             vars(twin).update(rebuild(vars(node)))
             twin.__class__ = _fast_class(node)
-            if isinstance(twin, FusedConv4):
+            if isinstance(twin, FusedConv4 | FusedResNet12):
                 twin.input_gradient = input_gradient or node is not _first_layer(layer)
         return twins[id(node)]
 
@@ -45,12 +47,19 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
 def _fast_class(layer: Layer) -> type[Layer]:
     if type(layer) is Conv:
         return FastConv
-    if type(layer) is Conv4 and all(_is_plain(unit, kernel=3) for unit in layer.units):
+    if type(layer) is Conv4 and all(map(_is_plain, layer.units)):
         return FusedConv4
+    if type(layer) is ResNet12 and all(
+        type(block) is ResidualBlock
+        and all(map(_is_plain, block.units))
+        and _is_plain(block.shortcut, kernel=1)
+        for block in layer.blocks
+    ):
+        return FusedResNet12
     return type(layer)
 
 
-def _is_plain(unit: ConvNorm, kernel: int) -> bool:
+def _is_plain(unit: ConvNorm, kernel: int = 3) -> bool:
     """Fusing a unit skips its parts' `forward`, so they must be the ones that we know."""
     return (
         type(unit) is ConvNorm

@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 # NumPy copies a strided operand into a buffer when its rows are shorter than this (8192 by
 # default). Ours are long enough to be worked on where they lie.
 UFUNC_BUFFER = 512
+FEW_NUMBERS = 200_000
 
 
 def cores() -> int:
@@ -32,14 +33,18 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
-def parallel(work: Callable[..., Result], *arguments: Sequence[Any]) -> list[Result]:
+def parallel(
+    work: Callable[..., Result], *arguments: Sequence[Any], numbers: int | None = None
+) -> list[Result]:
     """list(map(work, *arguments)), on every core.
 
     Whichever thread is free takes the next job, but the results keep their order. So a sum over
-    them rounds the same way whatever the timing and the number of cores.
+    them rounds the same way whatever the timing and the number of cores. For light work, say
+    how many `numbers` it touches: waking a thread for a few costs more than it saves.
     """
     jobs = deque(enumerate(zip(*arguments, strict=True)))
     results: list[Any] = [None] * len(jobs)
+    threads = min(cores(), len(jobs)) if numbers is None or numbers > FEW_NUMBERS else 1
 
     def take_jobs() -> None:
         while True:
@@ -52,8 +57,7 @@ def parallel(work: Callable[..., Result], *arguments: Sequence[Any]) -> list[Res
     with one_blas_thread(), np.errstate():  # leaving errstate restores the buffer size too
         np.setbufsize(UFUNC_BUFFER)
         helpers = [
-            _workers().submit(contextvars.copy_context().run, take_jobs)
-            for _ in range(min(cores(), len(jobs)) - 1)
+            _workers().submit(contextvars.copy_context().run, take_jobs) for _ in range(threads - 1)
         ]
         try:
             take_jobs()

@@ -18,9 +18,9 @@ import numpy as np
 
 from tinymatch.backend import Array
 from tinymatch.fast import buffers
-from tinymatch.fast.chunks import slabs
 
 POINTS = (0, 1, -1, 0.5, -2, -0.5)  # and ∞. More points save more, but float32 loses digits.
+SMALL = 600_000  # bytes. A transformed chunk up to this size is worked on whole.
 
 
 class Tiling:
@@ -32,15 +32,16 @@ class Tiling:
         self.a, self.tiles = self.m + 2, -(-size // self.m)
         self.A = self._evaluation(self.m).astype(dtype)
         self.G = self._evaluation(3).astype(dtype)
-        self.At = self.A.T.copy()
+        self.At, self.Gt = self.A.T.copy(), self.G.T.copy()
         self.Bt = np.linalg.inv(self._evaluation(self.a)).T.astype(dtype, order="C")
+        self.overlaps = [[self._overlap(k, margin) for k in range(self.tiles)] for margin in (0, 1)]
 
     def _evaluation(self, terms: int) -> Array:
         """The (a, terms) matrix from a polynomial's coefficients to its values at the points."""
         finite = np.vander(POINTS[: self.a - 1], terms, increasing=True)
         return np.vstack([finite, np.eye(terms)[-1]])  # at ∞, only the highest term counts
 
-    def overlap(self, tile: int, margin: int) -> tuple[slice, slice]:
+    def _overlap(self, tile: int, margin: int) -> tuple[slice, slice]:
         """The part of a tile and its margin that lies in the image: where in each of the two."""
         first = tile * self.m - margin
         start, stop = max(first, 0), min(first + self.m + 2 * margin, self.size)
@@ -53,75 +54,76 @@ tiling = functools.lru_cache(maxsize=256)(Tiling)
 class Winograd:
     """The convolution of chunks (height, width, n, inputs) with one (3, 3, inputs, outputs) filter.
 
-    A chunk is transformed down its columns first. The rest happens a few of the a rows of points
-    at a time, so that the largest arrays never leave the cache.
+    A chunk is transformed down its columns first. The rest happens for one row of points at a
+    time, so that the largest arrays never leave the cache.
     """
 
     def __init__(self, weight: Array, height: int, width: int) -> None:
         self.down, self.across = tiling(height, weight.dtype), tiling(width, weight.dtype)
-        self.weight = weight
-        _, _, inputs, outputs = weight.shape
+        self.shape = weight.shape
         half = _product(self.down.G, weight.reshape(3, -1)).reshape(self.down.a, 3, -1)
-        self.U = _product(self.across.G, half).reshape(self.down.a, -1, inputs, outputs)  # G g Gᵀ
+        self.U = _product(self.across.G, half)  # G g Gᵀ: (a, a, inputs · outputs)
 
     def __call__(self, x: Array, y: Array, dy: Array | None = None) -> Array:
         """Write the convolution of x into y. Given dL/dy as well, return dL/dweight."""
         down, across = self.down, self.across
-        _, _, n, inputs = x.shape
-        outputs = y.shape[3]
-        tiles = down.tiles * across.tiles * n
+        inputs, outputs = self.shape[2:]
+        column = down.tiles * x.shape[2]  # tiles in one column of every image
+        tiles = across.tiles * column
+        rows = down.a if down.a * across.a * tiles * inputs * x.itemsize <= SMALL else 1
 
-        d = self._transform_columns(x, down.Bt, margin=1)
-        half = buffers.empty((down.a, across.tiles, across.m, down.tiles * n * outputs), x.dtype)
+        def by_rows(array: Array) -> Array:
+            return array.reshape(-1, rows, *array.shape[1:])
+
+        def at_points(channels: int) -> tuple[Array, Array]:
+            """One buffer, as a matrix for each point and as a row of points for each tile."""
+            array = buffers.empty((rows, across.a, tiles, channels), x.dtype)
+            return array, array.reshape(rows, across.a, across.tiles, -1).swapaxes(1, 2)
+
+        (V, V_rows), (M, M_rows) = at_points(inputs), at_points(outputs)
+        U = by_rows(self.U.reshape(down.a, across.a, inputs, outputs))
+        x_half = by_rows(self._transform_columns(x, down.Bt, margin=1))
+        y_half = buffers.empty((len(U), rows, across.tiles, across.m, column * outputs), x.dtype)
         if dy is not None:
-            e = self._transform_columns(dy, down.A, margin=0)  # the transpose of Aᵀ
-            dhalf = buffers.empty((down.a, 3, inputs * outputs), x.dtype)
+            dy_half = by_rows(self._transform_columns(dy, down.A, margin=0))
+            dU = buffers.empty(U.shape[1:], x.dtype)
+            dg_half = buffers.empty((len(U), rows, 3, inputs * outputs), x.dtype)
 
-        for rows in slabs(down.a, across.a * tiles * max(inputs, outputs) * x.itemsize):
-            V = self._transform_rows(d[rows], across.Bt).reshape(-1, across.a, tiles, inputs)
-            M = _product(V, self.U[rows]).reshape(len(V), across.a, across.tiles, -1)
-            np.matmul(across.At, M.swapaxes(1, 2), out=half[rows])
-            del M
-            if dy is not None:
-                dM = self._transform_rows(e[rows], across.A).reshape(-1, across.a, tiles, outputs)
-                dU = _product(V.swapaxes(2, 3), dM)  # as in Linear
-                np.matmul(across.G.T, dU.reshape(len(V), across.a, -1), out=dhalf[rows])
-                del dM, dU
-            del V
+        for k in range(len(U)):
+            np.matmul(across.Bt, x_half[k], out=V_rows)
+            np.matmul(V, U[k], out=M)
+            np.matmul(across.At, M_rows, out=y_half[k])
+            if dy is not None:  # each step is linear, so its backward pass is its transpose
+                np.matmul(across.A, dy_half[k], out=M_rows)
+                np.matmul(V.swapaxes(2, 3), M, out=dU)
+                np.matmul(across.Gt, dU.reshape(rows, across.a, -1), out=dg_half[k])
 
-        half = half.reshape(down.a, -1, down.tiles, n * outputs)[:, : across.size]
-        for tile in range(down.tiles):
-            kept, pixels = down.overlap(tile, margin=0)
-            np.matmul(down.At[kept], half[:, :, tile].swapaxes(0, 1), out=_columns(y[pixels]))
+        y_half = y_half.reshape(down.a, -1, down.tiles, y[0, 0].size)[:, : across.size]
+        y_half, y = y_half.transpose(2, 1, 0, 3), _columns(y)
+        for tile, (kept, pixels) in enumerate(down.overlaps[0]):
+            np.matmul(down.At[kept], y_half[tile], out=y[:, pixels])
         if dy is None:
             return None
-        return _product(down.G.T, dhalf.reshape(down.a, -1)).reshape(self.weight.shape)
+        return _product(down.Gt, dg_half.reshape(down.a, -1)).reshape(self.shape)
 
     def _transform_columns(self, x: Array, matrix: Array, margin: int) -> Array:
         """-> (a, tiles across, a tile's columns, tiles down · n · c). Neighbours share margins."""
         down, across = self.down, self.across
-        _, width, n, channels = x.shape
+        x = _columns(x)
+        width, _, length = x.shape
         padded_width = across.tiles * across.m + 2 * margin
-        out = buffers.empty((down.a, padded_width, down.tiles, n * channels), x.dtype)
+        out = buffers.empty((down.a, padded_width, down.tiles, length), x.dtype)
         out[:, :margin] = out[:, margin + width :] = 0
-        inside = out[:, margin : margin + width].swapaxes(0, 1)
-        for tile in range(down.tiles):
-            kept, pixels = down.overlap(tile, margin)  # the padding is zeros: leave it out
-            np.matmul(matrix[:, kept], _columns(x[pixels]), out=inside[:, :, tile])
+        inside = out[:, margin : margin + width].transpose(2, 1, 0, 3)
+        for tile, (kept, pixels) in enumerate(down.overlaps[margin]):
+            np.matmul(matrix[:, kept], x[:, pixels], out=inside[tile])  # padding would add zeros
         point, column, _, number = out.strides
-        shape = (down.a, across.tiles, across.m + 2 * margin, down.tiles * n * channels)
+        shape = (down.a, across.tiles, across.m + 2 * margin, down.tiles * length)
         return np.ndarray(shape, x.dtype, out, 0, (point, across.m * column, column, number))
-
-    def _transform_rows(self, half: Array, matrix: Array) -> Array:
-        """-> (points down, points across, tiles across, tiles down · n · c)."""
-        points, tiles, _, length = half.shape
-        out = buffers.empty((points, self.across.a, tiles, length), half.dtype)
-        np.matmul(matrix, half, out=out.swapaxes(1, 2))
-        return out
 
 
 def _columns(x: Array) -> Array:
-    """A view of each column of pixels as a matrix: (height, width, n, c) -> (width, height, n·c)."""
+    """Each column of pixels as a matrix: (height, width, n, c) viewed as (width, height, n·c)."""
     return x.reshape(*x.shape[:2], -1).swapaxes(0, 1)
 
 
