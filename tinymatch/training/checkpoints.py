@@ -19,6 +19,7 @@ from tinymatch.training.building import Inputs, build_model
 from tinymatch.training.config import Config
 
 FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parents[1] / "weights" / "drawings.npz"
 _GROUPS = ("weights", "optimiser")
 
 
@@ -48,7 +49,8 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: str | Path) -> "Checkpoint":
-        """Read a checkpoint, or the model.npz of a run folder."""
+        """Read a checkpoint, the model.npz of a run folder, or the "bundled" weights."""
+        path = BUNDLED if path == "bundled" else path
         path = Path(path) / "model.npz" if Path(path).is_dir() else Path(path)
         header, arrays = _read(path)
         groups = {

@@ -8,7 +8,8 @@ from typing import Any
 from tinymatch.errors import TinymatchError
 from tinymatch.training.settings import checked, setting
 
-DATASETS = ("glyphs", "cards", "omniglot", "fc100", "miniimagenet", "text")
+DATASETS = ("glyphs", "cards", "omniglot", "fc100", "miniimagenet", "folder", "text")
+PREPROCESSINGS = ("ink", "drawing", "grey", "colour")
 ENCODERS = ("conv4", "resnet12", "linear", "words")
 METRICS = ("cosine", "one_sided_cosine", "euclidean", "squared_euclidean")
 
@@ -18,6 +19,7 @@ class DataConfig:
     dataset: str = setting("glyphs", "the data set", *DATASETS)
     path: str = setting("", "where your copy of the data is")
     size: int = setting(28, "images are resized to this many pixels a side", least=1, below=513)
+    preprocessing: str = setting("ink", "how an image becomes an input", *PREPROCESSINGS)
     split: str = setting("usual", "Omniglot's split", "usual", "background")
     split_seed: int = setting(0, "decides which of your own classes are held out")
     rotations: bool = setting(True, "Omniglot: each quarter turn is a class of its own")

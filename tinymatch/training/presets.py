@@ -23,12 +23,14 @@ FCE: Settings = dict(support_context=True, query_context=True, all_pairs=False)
 _CHARACTERS: Settings = dict(way=60, jitter=0.15)
 _PHOTOGRAPHS: Settings = dict(
     head="prototypes", way=10, shot=5, queries=5, flip=True, rate=3e-3, test_shot=5,
-    steps=2500, eval_every=500,
+    steps=2500, eval_every=500, preprocessing="colour",
 )
 _TADAM_PAPER: Settings = MODELS["tadam"] | dict(
     encoder="resnet12", scale=7.5, way=5, algorithm="sgd", rate=0.1, schedule="drops", warmup=0,
     weight_decay=5e-4, clip=1, clip_each=True, eval_every=1000, val_episodes=500,
+    preprocessing="colour",
 )
+_FOLDER: Settings = dict(way=5, tasks=8, rate=2e-3, steps=500, eval_every=50)
 
 
 def _tadam_paper(**settings: Any) -> dict[str, Settings]:
@@ -48,6 +50,11 @@ PRESETS: dict[str, dict[str, Settings]] = {
     },
     "omniglot": {
         "default": _CHARACTERS | dict(steps=1250, eval_every=250, val_way=20, val_episodes=100),
+        "bundled": dict(  # the weights that tinymatch ships
+            split="background", preprocessing="drawing", mirrors=True, jitter=0.15,
+            last_relu=False, way=128, groups=8, all_pairs=True, steps=2700, eval_every=300,
+            val_way=20, val_episodes=500, test_way=20,
+        ),
     },
     "fc100": {
         "default": _PHOTOGRAPHS | dict(size=32),
@@ -56,6 +63,11 @@ PRESETS: dict[str, dict[str, Settings]] = {
     "miniimagenet": {
         "default": _PHOTOGRAPHS | dict(size=84),
         **_tadam_paper(size=84, steps=30_000, drop_gap=2500 / 30_000),
+    },
+    "folder": {
+        "default": _FOLDER | dict(preprocessing="colour", size=32, shift=2),
+        "grey": _FOLDER | dict(preprocessing="grey", size=32, shift=2),
+        "drawings": _FOLDER | dict(preprocessing="drawing", jitter=0.15),
     },
     "text": {
         "default": dict(

@@ -11,7 +11,10 @@ from tinymatch.training.checkpoints import Checkpoint
 from tinymatch.training.config import Config
 
 # What must stay as it was for a trained encoder to be of use.
-INHERITED = ("data.size", "data.window", "model.encoder", "model.width", "model.last_relu")
+INHERITED = (
+    *("data.size", "data.preprocessing", "data.window"),
+    *("model.encoder", "model.width", "model.last_relu"),
+)
 
 
 def inherit(config: Config, checkpoint: str) -> Config:
