@@ -1,0 +1,1 @@
+"""The course. README.md is the syllabus; `python -m lessons.build` makes the notebooks."""

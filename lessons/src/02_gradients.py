@@ -1,0 +1,561 @@
+# %% [markdown]
+r"""
+# 2. Gradients by hand, and how to check them
+
+In lesson 1 a network learned by itself what makes two drawings alike. It did so by asking, of each
+of its weights, "would I be less wrong if this number were a little larger?" The answers to all
+those questions together are the **gradient**. In tinymatch no framework finds it for us: every
+derivative is worked out on paper and typed in. That would be reckless if there were no way to
+catch a slip, but there is a very good one.
+
+**After this lesson you will be able to**
+
+- derive the backward pass of a layer from one rule, and write it as a few lines of NumPy;
+- test it against numerical derivatives, and say why the test uses central differences, float64
+  and a step of $10^{-5}$;
+- recognise the checks that pass although the code is wrong.
+"""
+
+# %%
+# %matplotlib inline
+import numpy as np
+
+from course.drawing import flow, panels
+from course.markers import gradients as mark
+from tinymatch import check_gradients, layers
+
+rng = np.random.default_rng(0)
+
+# %% [markdown]
+r"""
+## One rule
+
+A network is a chain of simple functions called **layers**. At the end of the chain stands a single
+number, the **loss** $L$, which says how wrong the network is. Computing the chain from its input
+to $L$ is the **forward pass**.
+
+We shall need the derivative of $L$ with respect to nearly everything, so it gets a short name.
+For any array $x$, we write $\mathrm{d}x$ (in code, `dx`) for the array *of the same shape* with
+entries
+
+$$\mathrm{d}x_j = \frac{\partial L}{\partial x_j}.$$
+
+Read it as "the gradient of $x$". It is always the loss that is being differentiated.
+
+Now stand inside one layer, which turns $x$ into $y$. Suppose that somebody hands us $\mathrm{d}y$,
+the **upstream gradient**. Nudging $x_j$ nudges every output $y_i$ that depends on it, and each of
+those nudges $L$. The chain rule adds up the routes:
+
+$$\mathrm{d}x_j = \sum_i \mathrm{d}y_i \frac{\partial y_i}{\partial x_j}. \qquad (1)$$
+
+This step from $\mathrm{d}y$ to $\mathrm{d}x$ is the layer's **backward pass**. It needs to know
+nothing about the rest of the network. Our $x$ was the previous layer's output, so our
+$\mathrm{d}x$ is the upstream gradient that the previous layer is waiting for. Starting from
+$\partial L / \partial L = 1$ and walking back along the chain is called **backpropagation**.
+"""
+
+# %%
+flow(
+    {"x": (0, 1), "h": (1, 1), "y": (2, 1), "L": (3, 1)}
+    | {"dx": (0, 0), "dh": (1, 0), "dy": (2, 0), "dL = 1": (3, 0)},
+    [("x", "h", "layer 1"), ("h", "y", "layer 2"), ("y", "L", "loss"), ("L", "dL = 1", "")]
+    + [("dL = 1", "dy", "loss's backward")]
+    + [("dy", "dh", "layer 2's backward"), ("dh", "dx", "layer 1's backward")],
+)
+
+# %% [markdown]
+r"""
+Every backward pass in this course is equation (1), with the sum simplified until it is cheap to
+compute. Let us do it twice.
+
+### A function applied to each element
+
+If $y_i = f(x_i)$, then $x_j$ affects $y_j$ and no other output. One term of the sum is left:
+
+$$\mathrm{d}x_j = \mathrm{d}y_j f'(x_j).$$
+
+Such functions are called **activations**. Two common ones are $\tanh$, whose slope is
+$1 - \tanh^2 x = 1 - y^2$, and the **ReLU**, $\max(x, 0)$, whose slope is 1 where $x > 0$ and 0
+where $x < 0$. Here they are in the form that every layer of the library takes: a function that
+returns its output *and its own backward pass*.
+"""
+
+
+# %%
+def tanh(x):
+    y = np.tanh(x)
+
+    def backward(dy):
+        return dy * (1 - y * y)
+
+    return y, backward
+
+
+def relu(x):
+    def backward(dy):
+        return dy * (x > 0)
+
+    return np.maximum(x, 0), backward
+
+
+y, backward = relu(np.array([-2.0, 0.5, 3.0]))
+print("y  =", y)
+print("dx =", backward(np.array([10.0, 20.0, 30.0])))
+
+# %% [markdown]
+r"""
+`backward` is a *closure*: an inner function that remembers the `x` and `y` of the call that made
+it. Call `relu` twice and you get two backward passes, each with its own memory.
+
+### The linear layer
+
+We feed a network $n$ examples at a time, a **batch**, as the rows of a matrix $x$ of shape
+$(n, p)$. A linear layer has **weights** $W$ of shape $(p, q)$ and a **bias** $b$ of shape $(q)$.
+They are its **parameters**, the numbers that learning changes. Its output has shape $(n, q)$:
+
+$$y = xW + b, \qquad \text{that is,} \qquad y_{ik} = \sum_j x_{ij} W_{jk} + b_k.$$
+
+To use equation (1), pick one input number and ask *which outputs it touches, and with what slope*.
+
+The input $x_{ij}$ touches all of row $i$, and the slope of $y_{ik}$ is $W_{jk}$:
+
+$$\mathrm{d}x_{ij} = \sum_k \mathrm{d}y_{ik} W_{jk}, \qquad \text{so} \qquad
+\underset{(n, p)}{\mathrm{d}x} = \underset{(n, q)}{\mathrm{d}y} \ \underset{(q, p)}{W^\top}.$$
+
+The weight $W_{jk}$ touches all of column $k$, and the slope of $y_{ik}$ is $x_{ij}$:
+
+$$\mathrm{d}W_{jk} = \sum_i \mathrm{d}y_{ik} x_{ij}, \qquad \text{so} \qquad
+\underset{(p, q)}{\mathrm{d}W} = \underset{(p, n)}{x^\top} \ \underset{(n, q)}{\mathrm{d}y}.$$
+
+The bias $b_k$ touches all of column $k$ too, with slope 1:
+
+$$\mathrm{d}b_k = \sum_i \mathrm{d}y_{ik}.$$
+
+That last line shows a pattern that we shall meet in every lesson. The bias was used $n$ times, once
+for each row, and its gradient is the sum over those uses. **What is copied on the way forward is
+summed on the way back.**
+"""
+
+
+# %%
+def linear(x, W, b):
+    def backward(dy):
+        return dy @ W.T, x.T @ dy, dy.sum(axis=0)  # dx, dW, db: one for each input, in order
+
+    return x @ W + b, backward
+
+
+# %% [markdown]
+r"""
+The library's `Linear` does the same, but it is an object that owns its parameters. Each parameter
+has a `.value` and a `.grad`. The backward pass returns $\mathrm{d}x$, and *adds* the parameters'
+gradients to their `.grad`, so that a layer that was used twice gets the sum of both uses.
+"""
+
+# %%
+theirs = layers.Linear(4, 3, rng).to(dtype=np.float64)
+x, dy = rng.standard_normal((5, 4)), rng.standard_normal((5, 3))
+W, b = theirs.weight.value, theirs.bias.value
+
+y, backward = linear(x, W, b)
+dx, dW, db = backward(dy)
+their_y, their_backward = theirs(x)
+
+assert np.allclose(y, their_y) and np.allclose(dx, their_backward(dy))
+assert np.allclose(dW, theirs.weight.grad) and np.allclose(db, theirs.bias.grad)
+print("Ours equals the library's.")
+
+# %% [markdown]
+r"""
+### Chaining layers, and learning
+
+To chain layers, call the forward passes in order and the backward passes in reverse. To learn,
+move each parameter a small step *against* its gradient, since the gradient points uphill:
+
+$$W \leftarrow W - \eta \ \mathrm{d}W.$$
+
+This is **gradient descent**, and the step size $\eta$ is the **learning rate**. Here is all of it
+at once: two linear layers with a tanh between them learn a sine wave. The loss is the mean squared
+error $L = \frac{1}{n} \sum_i (y_i - t_i)^2$ against the targets $t$, so the backward pass starts
+from $\mathrm{d}y_i = 2 (y_i - t_i) / n$.
+"""
+
+# %%
+points = np.linspace(-3, 3, 60)[:, None]
+targets = np.sin(points)
+parameters = [0.5 * rng.standard_normal(shape) for shape in [(1, 12), 12, (12, 1), 1]]
+axes = panels(width=6)
+
+for step in range(1001):
+    W1, b1, W2, b2 = parameters
+    z, first_backward = linear(points, W1, b1)
+    h, tanh_backward = tanh(z)
+    y, second_backward = linear(h, W2, b2)
+    loss = np.mean((y - targets) ** 2)
+
+    dh, dW2, db2 = second_backward(2 * (y - targets) / len(y))
+    _, dW1, db1 = first_backward(tanh_backward(dh))
+    parameters = [p - 0.05 * dp for p, dp in zip(parameters, [dW1, db1, dW2, db2], strict=True)]
+    if step in (0, 30, 1000):
+        axes.plot(points, y, label=f"step {step}: loss {loss:.3f}")
+
+axes.plot(points, targets, "k:", label="target")
+axes.set(xlabel="input", ylabel="output")
+axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+assert loss < 0.02
+
+# %% [markdown]
+r"""
+It learns. Sadly, that is weak evidence that our derivatives are right: any direction that points
+*roughly* downhill lowers the loss, so a wrong gradient often learns too, only worse. We need a
+sharper test.
+
+## Derivatives without calculus
+
+A derivative is a slope, and a slope can be measured. Take a small step $h$, and see how far the
+function rises. There are two natural ways to do it:
+
+$$\text{forward difference: } \frac{f(x + h) - f(x)}{h}, \qquad
+\text{central difference: } \frac{f(x + h) - f(x - h)}{2h}.$$
+
+To compare them, expand $f$ on both sides of $x$ in a Taylor series:
+
+$$f(x + h) = f(x) + h f'(x) + \frac{h^2}{2} f''(x) + \frac{h^3}{6} f'''(x) + \dots$$
+
+$$f(x - h) = f(x) - h f'(x) + \frac{h^2}{2} f''(x) - \frac{h^3}{6} f'''(x) + \dots$$
+
+Take $f(x)$ from the first line and divide by $h$. The forward difference is
+$f'(x) + \frac{h}{2} f''(x) + \dots$, so its error is proportional to $h$. Now take the second line
+from the first instead. The $f''$ terms cancel, and after dividing by $2h$,
+
+$$\frac{f(x + h) - f(x - h)}{2h} = f'(x) + \frac{h^2}{6} f'''(x) + \dots$$
+
+This error is proportional to $h^2$: a step ten times smaller is a hundred times better.
+
+So why not take $h = 10^{-20}$? Because a computer rounds. Each value of $f$ is stored with a
+relative error of about $\varepsilon$, which is $10^{-7}$ for the type float32 and $10^{-16}$ for
+float64. When we subtract two nearly equal values, their leading digits cancel and their rounding
+errors do not. We then divide those errors by $h$. For a function whose values and derivatives are
+about 1 in size, the central difference is therefore off by roughly
+
+$$\underbrace{h^2}_{\text{the formula}} + \underbrace{\varepsilon / h}_{\text{rounding}}.$$
+
+One term shrinks with $h$ and the other grows. The sum is least about where they are equal, at
+$h = \varepsilon^{1/3}$, and there the error is about $\varepsilon^{2/3}$. For float64 that predicts
+a best step near $10^{-5}$ and an error near $10^{-11}$. Let us see, on $\sin$, whose true
+derivative we know.
+"""
+
+# %%
+steps = np.logspace(-13, 0, 53)
+axes, errors = panels(width=6.5, height=3.8), {}
+for dtype, colour in (np.float32, "C1"), (np.float64, "C0"):
+    at, h = np.linspace(0.2, 1.2, 200).astype(dtype), steps[:, None].astype(dtype)
+    forward = (np.sin(at + h) - np.sin(at)) / h
+    central = (np.sin(at + h) - np.sin(at - h)) / (2 * h)
+    for name, slope, line in ("forward", forward, "--"), ("central", central, "-"):
+        error = errors[name, dtype] = np.abs(slope - np.cos(at)).mean(axis=1)
+        axes.loglog(steps, error, line, color=colour, label=f"{name}, {dtype.__name__}")
+        best = error.argmin()
+        print(f"{name}, {dtype.__name__}: least error {error[best]:.0e}, at h = {steps[best]:.0e}")
+axes.set(xlabel="step h", ylabel="error in the slope")
+axes.legend(loc="lower left")
+
+assert 1e-6 < steps[errors["central", np.float64].argmin()] < 1e-4
+assert errors["central", np.float64].min() < 1e-10 and errors["central", np.float32].min() > 1e-6
+
+# %% [markdown]
+r"""
+Each curve is a V. On its right arm the formula's error rules, and the central curves fall twice as
+steeply as the forward ones. On its left arm rounding rules. At the far left, float32 cannot tell
+$x + h$ from $x$ at all, and reports a slope of zero.
+
+In float32 even the best step leaves an error above $10^{-6}$, on the gentlest of functions. A deep
+network does much worse, and a subtle bug could hide in that noise. So we **train in float32**,
+which is faster, and **check in float64, with central differences and $h = 10^{-5}$**.
+
+## A gradient checker
+
+A layer gives an array, and a gradient needs a single number $L$. So we invent a loss. Draw a random
+array $r$ of the output's shape, and let
+
+$$L = \sum_i r_i y_i, \qquad \text{so that} \qquad \mathrm{d}y_i = r_i.$$
+
+Then `backward(r)` claims to be the gradient of this $L$, and we can measure the same gradient by
+nudging each element of $x$ in turn. We compare the two by their **relative error**, the length of
+their difference over the length of the longer one. (The length of an array, $\lVert x \rVert$, is
+the square root of the sum of its squares.)
+"""
+
+
+# %%
+def numerical_gradient(loss, x, h=1e-5):
+    gradient = np.zeros_like(x)
+    for index in np.ndindex(x.shape):
+        nudge = np.zeros_like(x)
+        nudge[index] = h
+        gradient[index] = (loss(x + nudge) - loss(x - nudge)) / (2 * h)
+    return gradient
+
+
+def both_gradients(layer, x, r=None):
+    y, backward = layer(x)
+    r = rng.standard_normal(y.shape) if r is None else r
+    return backward(r), numerical_gradient(lambda x: np.sum(r * layer(x)[0]), x)
+
+
+def relative_error(a, b):
+    return np.linalg.norm(a - b) / max(np.linalg.norm(a), np.linalg.norm(b))
+
+
+def wrong_tanh(x):
+    y = np.tanh(x)
+    return y, lambda dy: dy * (1 - x * x)  # x where y should be
+
+
+right = relative_error(*both_gradients(tanh, x))
+wrong = relative_error(*both_gradients(wrong_tanh, x))
+print(f"tanh: {right:.0e}    wrong_tanh: {wrong:.0e}")
+assert right < 1e-8 and wrong > 0.1
+
+# %% [markdown]
+r"""
+There is no judgement to make: right and wrong are many powers of ten apart.
+
+Why not train this way, and skip the calculus? Because it takes two forward passes *for each
+number*, and a small network has 100,000 of them. Backpropagation gets them all in one trip.
+
+The library's `check_gradients` is the same idea, with a pass mark of $10^{-6}$. It checks every
+input and parameter, and when one is wrong it tries the usual slips to see which would explain it.
+"""
+
+
+# %%
+def averaging_linear(x, W, b):
+    return x @ W + b, lambda dy: (dy @ W.T, x.T @ dy, dy.mean(axis=0))  # mean, not sum
+
+
+good, bad = check_gradients(linear, x, W, b), check_gradients(averaging_linear, x, W, b)
+print(good, bad, sep="\n\n")
+assert good and not bad
+
+# %% [markdown]
+r"""
+## Checks that pass when they should not
+
+A check tests the backward pass at *one* input, with *one* upstream gradient. Choose either badly,
+and the bug is multiplied by zero.
+
+### An upstream gradient of all ones
+
+It is tempting to take $L = \sum_i y_i$. But consider a layer that turns positive numbers into
+shares of their total, $y_i = x_i / \sum_j x_j$. The shares always add up to 1, so that $L$ never
+changes and its true gradient is zero. A backward pass that does nothing at all agrees with it.
+"""
+
+
+# %%
+def lazy_shares(x):
+    return x / x.sum(), lambda dy: np.zeros_like(x)
+
+
+positive = rng.uniform(1, 2, 5)
+gaps = {}
+for name, r in ("all ones", np.ones(5)), ("random", rng.standard_normal(5)):
+    claimed, measured = both_gradients(lazy_shares, positive, r)
+    gaps[name] = np.abs(claimed - measured).max()
+    print(f"upstream {name}: the gradients differ by {gaps[name]:.0e}")
+assert gaps["all ones"] < 1e-9 and gaps["random"] > 1e-2
+
+# %% [markdown]
+r"""
+This is no freak. Softmax (lesson 3) and batch norm (lesson 5) both have outputs with a fixed sum.
+
+### Inputs that are too tidy
+
+Zeros, ones and symmetric matrices make different formulas agree. `wrong_tanh` is right at $x = 0$,
+where $x$ and $y$ are equal. A forgotten transpose is right whenever $W = W^\top$.
+"""
+
+
+# %%
+def forgetful_product(x, W):
+    return x @ W, lambda dy: (dy @ W, x.T @ dy)  # W where W.T should be
+
+
+verdicts = {
+    "wrong_tanh at zero": check_gradients(wrong_tanh, np.zeros(4)),
+    "wrong_tanh at random": check_gradients(wrong_tanh, rng.standard_normal(4)),
+    "forgetful_product, identity W": check_gradients(forgetful_product, x, np.eye(4)),
+    "forgetful_product, random W": check_gradients(forgetful_product, x, rng.random((4, 4))),
+}
+for name, report in verdicts.items():
+    print(f"{name:<32}{'passes' if report else 'fails'}")
+assert [bool(report) for report in verdicts.values()] == [True, False, True, False]
+
+# %% [markdown]
+r"""
+Use random inputs, and give every axis a different size, so that a mixed-up axis cannot even run.
+Mind that a newly made layer is tidy too: its biases are all zero.
+
+### An absolute tolerance
+
+If gradients are tiny, then "they differ by less than $10^{-6}$" is true of almost any answer. Here
+the sign is wrong, and only the relative error notices.
+"""
+
+# %%
+claimed, measured = both_gradients(lambda x: (1e-8 * x, lambda dy: -1e-8 * dy), x)
+absolute, relative = np.abs(claimed - measured).max(), relative_error(claimed, measured)
+print(f"absolute error {absolute:.0e}, relative error {relative:.1f}")
+assert absolute < 1e-6 and relative > 1
+
+# %% [markdown]
+r"""
+### The wrong function, rightly differentiated
+
+The checker asks whether the backward pass belongs to the forward pass. It cannot know whether the
+forward pass is the one you meant. That takes other tests, and later lessons have several.
+
+### And one that fails when it should not
+
+The ReLU has a corner, or **kink**, at 0. If an input lies within $h$ of it, the central difference
+straddles the corner and reports a blend of the two slopes. The code is right and the measurement
+is wrong. The library's checker notices such points, leaves them out and counts them.
+"""
+
+# %%
+near_kink = np.array([-1.0, -0.5, 1e-7, 0.5, 1.0])
+claimed, measured = both_gradients(relu, near_kink, np.ones(5))
+print("backward:", claimed, "\nmeasured:", measured.round(3))
+report = check_gradients(relu, near_kink)
+print(report)
+assert report and report.kinks == 1
+
+# %% [markdown]
+r"""
+## Exercises
+
+Replace each `raise NotImplementedError` and run the cell. Its last line marks your answer.
+
+### Exercise 1: swish
+
+The **sigmoid**, $\sigma(x) = 1 / (1 + e^{-x})$, squeezes any number into the range from 0 to 1.
+**Swish**, $y = x \sigma(x)$, is a ReLU with its corner rounded off. Show on paper that
+$\sigma' = \sigma (1 - \sigma)$, and then write the backward pass of swish.
+"""
+
+
+# %% tags=["exercise"]
+def swish(x):
+    sigma = 1 / (1 + np.exp(-x))
+
+    def backward(dy):
+        raise NotImplementedError
+
+    return x * sigma, backward
+
+
+mark.swish(swish)
+
+
+# %% tags=["solution"]
+def swish(x):
+    sigma = 1 / (1 + np.exp(-x))
+
+    def backward(dy):
+        # σ′ = e⁻ˣ / (1 + e⁻ˣ)² = σ · e⁻ˣ / (1 + e⁻ˣ) = σ (1 − σ).
+        # By the product rule, (x σ)′ = σ + x σ′.
+        return dy * (sigma + x * sigma * (1 - sigma))
+
+    return x * sigma, backward
+
+
+# %% tags=["mistake"]
+def swish(x):
+    sigma = 1 / (1 + np.exp(-x))
+    return x * sigma, lambda dy: dy * sigma
+
+
+# %% [markdown]
+r"""
+### Exercise 2: a gain for each column
+
+For $x$ of shape $(n, p)$ and $g$ of shape $(p)$, let $y_{ij} = x_{ij} g_j$. Which outputs does
+$x_{ij}$ touch? Which does $g_j$? Return `dx, dgain`.
+"""
+
+
+# %% tags=["exercise"]
+def apply_gain(x, gain):
+    def backward(dy):
+        raise NotImplementedError
+
+    return x * gain, backward
+
+
+mark.apply_gain(apply_gain)
+
+
+# %% tags=["solution"]
+def apply_gain(x, gain):
+    def backward(dy):
+        # Broadcasting copied the gain to every row, so its gradient is a sum over the rows.
+        return dy * gain, (dy * x).sum(axis=0)
+
+    return x * gain, backward
+
+
+# %% tags=["mistake"]
+def apply_gain(x, gain):
+    return x * gain, lambda dy: (dy * gain, (dy * x).mean(axis=0))
+
+
+# %% [markdown]
+r"""
+### Exercise 3: check every element at once
+
+Nudging 100,000 weights one at a time is too slow even for a test. Instead, nudge them all together
+along a direction $v$, an array of the shape of $x$. By the chain rule, the slope of $L(x + hv)$ as
+a function of $h$ is $\sum_j \mathrm{d}x_j v_j$. If $v$ is random, an error in any element of
+$\mathrm{d}x$ will almost surely change that sum. This is how the library checks large arrays.
+
+Measure that slope, as accurately as you can with only two calls of `loss`.
+"""
+
+
+# %% tags=["exercise"]
+def slope_along(loss, x, v):
+    raise NotImplementedError
+
+
+mark.slope_along(slope_along)
+
+
+# %% tags=["solution"]
+def slope_along(loss, x, v):
+    h = 1e-5
+    return (loss(x + h * v) - loss(x - h * v)) / (2 * h)
+
+
+# %% tags=["mistake"]
+def slope_along(loss, x, v):
+    return (loss(x + 1e-5 * v) - loss(x)) / 1e-5
+
+
+# %% [markdown]
+r"""
+## Recap
+
+- A backward pass turns $\mathrm{d}y$ into $\mathrm{d}x$. To derive one, ask which outputs an input
+  touches, and add up upstream gradient times slope.
+- A gradient has the shape of its array. What is copied forward is summed backward.
+- For $y = xW$: $\mathrm{d}x = \mathrm{d}y W^\top$ and $\mathrm{d}W = x^\top \mathrm{d}y$.
+- Check with central differences, in float64, by relative error, on random inputs and with a random
+  upstream gradient.
+
+In the library: `layers/linear.py`, `layers/activations.py`, `layers/sequential.py` and
+`checking/`. The command `python -m tinymatch.gradcheck` checks every layer.
+
+Next: [3. Attention is a soft nearest neighbour](03_attention.ipynb).
+"""
