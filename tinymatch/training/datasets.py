@@ -4,6 +4,7 @@ from typing import Any
 
 import data_tools
 from data_tools import Augmentation, Dataset
+from data_tools.drawings import prepare_drawing
 from tinymatch.errors import TinymatchError
 from tinymatch.training.config import Config
 
@@ -23,7 +24,12 @@ def load_dataset(config: Config) -> Dataset[Any]:
         return data_tools.load_glyphs(size=data.size)
     if data.dataset == "omniglot":
         return data_tools.load_omniglot(
-            path, size=data.size, split=data.split, rotations=data.rotations, mirrors=data.mirrors
+            path,
+            size=data.size,
+            split=data.split,
+            rotations=data.rotations,
+            mirrors=data.mirrors,
+            prepare=prepare_drawing if data.preprocessing == "drawing" else None,
         )
     if data.dataset == "fc100":
         if data.size != 32:
