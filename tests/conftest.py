@@ -1,15 +1,23 @@
 """Fixtures and settings that every test shares."""
 
+import importlib.util
 import os
+import signal
+import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import settings
 
+from data_tools import split_by_class
+from tinymatch import Trainer, preset
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
+STANDIN = Path(__file__).parent / "standin/cupy/__init__.py"
 REAL_DATA = Path(os.environ.get("TINYMATCH_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
 
 
@@ -32,3 +40,47 @@ def real_data():
     if not REAL_DATA.is_dir():
         pytest.skip("no real data: point TINYMATCH_TEST_DATA at it (see docs/data.md)")
     return REAL_DATA
+
+
+@pytest.fixture
+def standin(monkeypatch):
+    """While a test holds this, `import cupy` gives the strict stand-in."""
+    spec = importlib.util.spec_from_file_location("cupy", STANDIN)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    monkeypatch.setitem(sys.modules, "cupy", module)
+    return module
+
+
+@pytest.fixture(scope="session")
+def blobs():
+    """A small, easy data set of 16×16 images: each class is a pattern, and each item adds noise."""
+    rng = np.random.default_rng(0)
+    labels = np.repeat(np.arange(40), 8)
+    patterns = rng.random((40, 4, 4)).repeat(4, axis=1).repeat(4, axis=2)
+    images = 0.6 * patterns[labels] + 0.4 * rng.random((len(labels), 16, 16))
+    return split_by_class((255 * images).astype(np.uint8), labels)
+
+
+@pytest.fixture
+def tiny():
+    """Settings for a run of well under a second."""
+    small = {"width": 4, "way": 5, "steps": 12, "eval_every": 4, "size": 16}
+    return preset(**small, val_episodes=10, test_episodes=10)
+
+
+@pytest.fixture
+def interrupt_at():
+    """`with interrupt_at(6):` presses Ctrl-C during the sixth training step."""
+
+    def patched(step):
+        take_step = Trainer.step
+
+        def interrupted(trainer):
+            if trainer.steps_done + 1 == step:
+                signal.raise_signal(signal.SIGINT)
+            return take_step(trainer)
+
+        return mock.patch.object(Trainer, "step", interrupted)
+
+    return patched

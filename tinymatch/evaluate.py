@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
         print(json.dumps(asdict(score) | {"dataset": config.data.dataset, "split": args.split}))
     else:
         print(
-            f"{score} on {config.data.dataset}'s {args.split} classes, {score.episodes:,} episodes"
+            f"{score} on {config.data.dataset}, {args.split} classes, {score.episodes:,} episodes"
         )
 
 

@@ -127,7 +127,7 @@ def _whole_models(rng: np.random.Generator) -> Iterator[Case]:
         )
 
     few = {"elements": 1, "directions": 1}
-    tadam: dict[str, Any] = {"model": "tadam", "cotraining": False}
+    tadam: dict[str, Any] = {"model": "tadam", "cotraining": False, "metric": "cosine"}
     variants: dict[str, dict[str, Any]] = {
         "matching": {},
         "matching_fce": {"fce": True},
@@ -136,7 +136,9 @@ def _whole_models(rng: np.random.Generator) -> Iterator[Case]:
         },
         "prototypical": {"model": "prototypical"},
         "tadam_conv4": tadam,
-        "tadam_resnet12": tadam | {"encoder": "resnet12", "width": 2, "shape": (9, 9, 2)},
+        "tadam_resnet12": tadam | {
+            "encoder": "resnet12", "metric": "euclidean", "width": 2, "shape": (9, 9, 2)
+        },
         "words_fce": {"encoder": "words", "fce": True, "shape": (4,), "tokens": 6},
     }  # fmt: skip
     for name, settings in variants.items():

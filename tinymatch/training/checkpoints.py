@@ -122,6 +122,8 @@ def written_whole(path: Path) -> Iterator[IO[bytes]]:
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     if not path.is_file():
         raise TinymatchError(f"There is no checkpoint at {path}.")
+    if not path.stat().st_size:
+        raise TinymatchError(f"{path} is empty. Copy it again.")
     foreign = TinymatchError(
         f"{path} is not a tinymatch checkpoint. Give the model.npz that training wrote."
     )

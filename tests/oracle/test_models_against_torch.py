@@ -1,0 +1,122 @@
+"""Whole models, written again from the papers' equations and differentiated by autograd."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from data_tools import Episode
+from tinymatch import build_model, preset
+from tinymatch.models import all_pairs_loss
+from tinymatch.training.building import Inputs
+from tinymatch.training.engine import on_engine
+
+torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+F = torch.nn.functional
+
+SHAPE = (18, 17, 3)
+
+
+@pytest.fixture
+def episode(rng):
+    support_labels = np.array([[0, 1, 2, 0, 1], [2, 2, 1, 0, 2]])
+    query_labels = np.array([[2, 0], [0, 1]])
+    return Episode(
+        rng.random((2, 5, *SHAPE)), support_labels, rng.random((2, 2, *SHAPE)), query_labels, 3
+    )
+
+
+def unit(p, name, x, film, conditioned, training):
+    x = F.conv2d(x, p[f"{name}.conv.weight"].permute(3, 2, 0, 1), padding="same")
+    running = f"{name}.{'conditioned_norm' if conditioned else 'norm'}.running"
+    gamma, beta = p[f"{name}.norm.gamma"], p[f"{name}.norm.beta"]
+    x = F.batch_norm(x, p[f"{running}_mean"], p[f"{running}_variance"], gamma, beta, training)
+    if film:
+        gamma, beta = (v.repeat_interleave(len(x) // len(v), 0)[..., None, None] for v in film)
+        x = gamma * x + beta
+    return x
+
+
+def conv4(p, x, films, training):
+    for k in range(4):
+        x = unit(p, f"encoder.units.{k}", x, films and films[k], films, training)
+        x = F.max_pool2d(F.relu(x), 2)
+    return x.flatten(1)
+
+
+def resnet12(p, x, films, training):
+    for b in range(4):
+        name, h = f"encoder.blocks.{b}", x
+        for k in range(3):
+            h = unit(p, f"{name}.units.{k}", h, films and films[3 * b + k], films, training)
+            h = F.silu(h) if k < 2 else h
+        x = F.silu(h + unit(p, f"{name}.shortcut", x, None, films, training))
+        x = F.max_pool2d(x, 2, ceil_mode=True) if b < 3 else x.mean((2, 3))
+    return x
+
+
+def embed(encoder, p, items, films=None, training=True):
+    images = torch.tensor(items).flatten(0, 1).permute(0, 3, 1, 2)
+    return encoder(p, images, films, training).unflatten(0, items.shape[:2])
+
+
+def prototypes(embedded, labels):
+    return torch.stack(
+        [
+            torch.stack([z[y == c].mean(0) for c in range(3)])
+            for z, y in zip(embedded, labels, strict=True)
+        ]
+    )
+
+
+def generate(p, name, task):
+    def linear(which, v):
+        return v @ p[f"{name}.{which}.weight"] + p[f"{name}.{which}.bias"]
+
+    v1 = F.silu(linear("first", task))
+    v2 = F.silu(linear("second", v1) + v1)
+    return p[f"{name}.gain"] * (linear("third", v2) + v2)
+
+
+@pytest.mark.parametrize("engine", ["reference", "fast"])
+@pytest.mark.parametrize("all_pairs", [False, True])
+def test_matching_network(all_pairs, engine, episode, agree):
+    model = on_engine(build_model(preset(width=6), Inputs(SHAPE)), engine)
+
+    def theirs(p):
+        z = F.normalize(embed(conv4, p, np.hstack([episode.support, episode.query])), dim=-1)
+        labels = torch.tensor(np.hstack([episode.support_labels, episode.query_labels]))
+        weights = (p["head.scale.log_alpha"].exp() * z @ z.mT).exp() * (1 - torch.eye(7))
+        queries, support = (slice(None),) * 2 if all_pairs else (slice(5, None), slice(5))
+        attention = F.normalize(weights[:, queries, support], p=1, dim=-1)
+        probabilities = attention @ F.one_hot(labels[:, support]).double()
+        return -probabilities.gather(2, labels[:, queries, None]).log().mean()
+
+    ours = partial(all_pairs_loss, model, episode) if all_pairs else partial(model.loss, episode)
+    agree(ours, theirs, layer=model)
+
+
+@pytest.mark.parametrize("engine", ["reference", "fast"])
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize(("encoder", "depth"), [(conv4, 4), (resnet12, 12)])
+def test_tadam(encoder, depth, training, engine, episode, agree):
+    config = preset(model="tadam", cotraining=False, encoder=encoder.__name__, width=4)
+    model = on_engine(build_model(config, Inputs(SHAPE)), engine)
+
+    def theirs(p):
+        plain = embed(encoder, p, episode.support, training=training)
+        task = prototypes(plain, episode.support_labels).mean(1)
+        films = [
+            (
+                1 + generate(p, f"task_network.gammas.{k}", task),
+                generate(p, f"task_network.betas.{k}", task),
+            )
+            for k in range(depth)
+        ]
+        z = embed(encoder, p, np.hstack([episode.support, episode.query]), films, training)
+        distances = torch.cdist(z[:, 5:], prototypes(z[:, :5], episode.support_labels))
+        logits = -p["head.scale.log_alpha"].exp() * distances
+        penalty = 0.01 / 2 * sum(value**2 for name, value in p.items() if name.endswith("gain"))
+        return F.cross_entropy(logits.mT, torch.tensor(episode.query_labels)) + penalty
+
+    agree(partial(model.loss, episode, training=training), theirs, layer=model)

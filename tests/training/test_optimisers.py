@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from tinymatch import Parameter
+from tinymatch.training import SGD, Adam
+
+
+@pytest.fixture
+def parameters():
+    bias, weight = Parameter(np.ones(2)), Parameter(np.ones((1, 2)))
+    bias.grad[...], weight.grad[...] = [0.3, 0.4], [30, 40]
+    return bias, weight
+
+
+def test_adams_first_step_has_the_rates_size_whatever_the_gradients(parameters):
+    Adam(parameters).step(0.1)
+    for parameter in parameters:
+        np.testing.assert_allclose(parameter.value, 0.9)
+        assert not parameter.grad.any()
+
+
+def test_momentum_keeps_moving_without_a_gradient(parameters):
+    optimiser = SGD(parameters, momentum=0.5)
+    optimiser.step(1)
+    optimiser.step(1)
+    np.testing.assert_allclose(parameters[0].value, [1 - 1.5 * 0.3, 1 - 1.5 * 0.4])
+
+
+def test_clipping_each_tensor_spares_the_small(parameters):
+    SGD(parameters).clip(1, each=True)
+    np.testing.assert_allclose(parameters[0].grad, [0.3, 0.4])
+    np.testing.assert_allclose(parameters[1].grad, [[0.6, 0.8]])
+
+
+def test_decay_acts_on_weights_only(parameters):
+    SGD(parameters).decay(0.5)
+    np.testing.assert_allclose(parameters[0].grad, [0.3, 0.4])
+    np.testing.assert_allclose(parameters[1].grad, [[30.5, 40.5]])
