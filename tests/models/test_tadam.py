@@ -124,3 +124,14 @@ def test_a_checkpoint_keeps_the_gains_and_both_sets_of_statistics(blobs, tiny, t
     loaded, episode = tm.load_model(tmp_path), sample_episode(blobs.test, rng)
     assert loaded.task_network.gammas[0].gain.value != 0
     np.testing.assert_equal(loaded.infer(episode), model.infer(episode))
+
+
+def test_pretraining_comes_first_and_has_no_episodes(blobs, tiny):
+    config = tiny.replace(pretrain_steps=2, auxiliary_batch=7)
+    model = tm.build_model(config, blobs)
+    trainer, alpha = tm.Trainer(model, blobs, config), model.head.scale.alpha
+    trainer.step(), trainer.step()
+    assert (trainer.images_seen, model.head.scale.alpha) == (14, alpha)
+    trainer.step()
+    assert trainer.images_seen == 14 + 10
+    assert model.head.scale.alpha != alpha

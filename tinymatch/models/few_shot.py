@@ -14,7 +14,7 @@ class FewShotModel(Layer):
     """An encoder and a head, by default a Matching Network's. TADAM adds two optional parts.
 
     `task_network` conditions the encoder on each task's support set. `classifier` is the linear
-    head over all training classes that co-training uses; it plays no part in an episode.
+    head over all training classes that co-training and pre-training use; episodes ignore it.
     """
 
     def __init__(

@@ -57,11 +57,11 @@ def build_model(config: Config, dataset: Dataset[Any] | Inputs) -> FewShotModel:
                 "none. Use conv4 or resnet12, or --set model.conditioning=false."
             )
         model.task_network = TaskNetwork(d, encoder.film_widths, rng, settings.gain_penalty)
-    if settings.cotraining:
+    if settings.cotraining or config.episode.pretrain_steps:
         if not inputs.classes:
             raise TinymatchError(
-                "Co-training needs fixed classes, and this data set has none. "
-                "Use --set model.cotraining=false."
+                "Co-training and pre-training need fixed classes, and this data set has none. "
+                "Use --set model.cotraining=false --set episode.pretrain_steps=0."
             )
         model.classifier = Linear(d, inputs.classes, rng)
     return model

@@ -58,7 +58,8 @@ class EpisodeConfig:
     tasks: int = setting(1, "episodes a step", least=1)
     groups: int = setting(0, "draw an episode's classes from this many alphabets; 0 = from all")
     all_pairs: bool = setting(False, "every item is a query against all the others")
-    auxiliary_batch: int = setting(64, "items in a co-training batch", least=2)
+    pretrain_steps: int = setting(0, "the first steps are plain classification, with no episodes")
+    auxiliary_batch: int = setting(64, "items in a batch of co-training or pre-training", least=2)
 
 
 @dataclass(frozen=True)

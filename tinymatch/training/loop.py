@@ -36,6 +36,7 @@ class Progress:
     step: int = 0
     images_seen: int = 0
     seconds: float = 0.0
+    cpu_seconds: float = 0.0  # processor time, summed over threads
     best_step: int = 0
     best_accuracy: float | None = None  # on validation classes
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -99,7 +100,7 @@ class _Loop:
         self.best: dict[str, Any] = {}  # the weights of progress.best_step
         self.losses: list[Any] = []  # on the backend, not yet read
         self.shown: dict[str, str] = {}
-        self.started = time.perf_counter()
+        self.started, self.cpu_started = time.perf_counter(), time.process_time()
 
     def begin(self) -> None:
         if self.config.run.init:
@@ -125,6 +126,7 @@ class _Loop:
         if self.progress.best_accuracy is not None:
             self.best = Checkpoint.load(self.folder.model).weights
         self.started -= self.progress.seconds
+        self.cpu_started -= self.progress.cpu_seconds
 
     def advance(self) -> dict[str, str]:
         """One step and whatever is due after it. Returns what the progress bar should show."""
@@ -206,6 +208,7 @@ class _Loop:
         progress.step, progress.images_seen = trainer.steps_done, trainer.images_seen
         progress.updates = trainer.optimiser.updates
         progress.seconds = time.perf_counter() - self.started
+        progress.cpu_seconds = time.process_time() - self.cpu_started
 
     def stop_unless(self, finite: bool) -> None:
         if not finite:

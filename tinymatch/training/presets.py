@@ -21,6 +21,10 @@ MODELS: dict[str, Settings] = {
 FCE: Settings = dict(support_context=True, query_context=True, all_pairs=False)
 
 _CHARACTERS: Settings = dict(way=60, jitter=0.15)
+_BEST: Settings = _CHARACTERS | dict(
+    mirrors=True, last_relu=False, way=128, all_pairs=True, steps=6000, eval_every=500,
+    val_way=20, val_episodes=500,
+)
 _PHOTOGRAPHS: Settings = dict(
     head="prototypes", way=10, shot=5, queries=5, flip=True, rate=3e-3, test_shot=5,
     steps=2500, eval_every=500, preprocessing="colour",
@@ -50,6 +54,8 @@ PRESETS: dict[str, dict[str, Settings]] = {
     },
     "omniglot": {
         "default": _CHARACTERS | dict(steps=1250, eval_every=250, val_way=20, val_episodes=100),
+        "best": _BEST,
+        "lake": _BEST | dict(split="background", groups=8, test_way=20),
         "bundled": dict(  # the weights that tinymatch ships
             split="background", preprocessing="drawing", mirrors=True, jitter=0.15,
             last_relu=False, way=128, groups=8, all_pairs=True, steps=3900, eval_every=300,
@@ -71,7 +77,7 @@ PRESETS: dict[str, dict[str, Settings]] = {
     },
     "text": {
         "default": dict(
-            encoder="words", width=128, way=256, steps=4000, eval_every=500, val_episodes=1000,
+            encoder="words", width=128, way=256, steps=3000, eval_every=500, val_episodes=1000,
         ),
     },
 }

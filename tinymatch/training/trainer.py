@@ -8,7 +8,6 @@ from data_tools import Dataset, Split, load_episode, load_items
 from tinymatch import backend
 from tinymatch.backend import Array
 from tinymatch.errors import TinymatchError
-from tinymatch.layers import Layer
 from tinymatch.models import FewShotModel, Prototypes, all_pairs_loss, classification_loss
 from tinymatch.training.config import Config
 from tinymatch.training.datasets import augmentation_of
@@ -33,37 +32,46 @@ class Trainer:
 
     def step(self) -> Array:
         """Take one step, and return its loss. On a GPU the loss stays there until it is read."""
-        run, size = self.config.run, self.config.episode
+        run = self.config.run
         # A step's random numbers depend on the seed and its number alone, so a resumed run
         # needs no saved generator.
         rng = np.random.default_rng([run.seed, 1, self.steps_done])
         with cores_for(self.model, run.engine):
-            classifier = self.model.classifier
-            if classifier and rng.random() < cotraining_chance(self.steps_done, run.steps):
-                self._cotrain(classifier, rng)
-
-            drawn = self.source.draw(
-                rng, size.way, size.shot, size.queries, size.tasks, size.groups
-            )
-            episode = load_episode(self.items, drawn, self.xp, self.augmentation, rng)
-            loss, backward = (
-                all_pairs_loss(self.model, episode) if size.all_pairs else self.model.loss(episode)
-            )
-            backward()
-            self._update()
+            if self.steps_done < self.config.episode.pretrain_steps:
+                loss = self._learn_from_classes(rng)
+            else:
+                chance = cotraining_chance(self.steps_done, max(run.steps, 1))
+                if self.config.model.cotraining and rng.random() < chance:
+                    self._learn_from_classes(rng)
+                loss = self._learn_from_episode(rng)
         self.steps_done += 1
+        return loss
+
+    def _learn_from_episode(self, rng: np.random.Generator) -> Array:
+        size = self.config.episode
+        drawn = self.source.draw(rng, size.way, size.shot, size.queries, size.tasks, size.groups)
+        episode = load_episode(self.items, drawn, self.xp, self.augmentation, rng)
+        loss, backward = (
+            all_pairs_loss(self.model, episode) if size.all_pairs else self.model.loss(episode)
+        )
+        backward()
+        self._update()
         self.images_seen += drawn.support.size + drawn.query.size
         return loss
 
-    def _cotrain(self, classifier: Layer, rng: np.random.Generator) -> None:
-        """An extra update, on an ordinary batch labelled with all the training classes."""
+    def _learn_from_classes(self, rng: np.random.Generator) -> Array:
+        """An update on an ordinary batch, labelled with all the training classes."""
+        assert self.model.classifier
         chosen = rng.integers(len(self.items), size=self.config.episode.auxiliary_batch)
         items = load_items(self.items, chosen, self.xp, self.augmentation, rng)
         labels = self.xp.asarray(self.source.labels[chosen])
-        _, backward = classification_loss(self.model.encoder, classifier, items, labels)
+        loss, backward = classification_loss(
+            self.model.encoder, self.model.classifier, items, labels
+        )
         backward()
         self._update()
         self.images_seen += len(chosen)
+        return loss
 
     def _update(self) -> None:
         settings = self.config.optimiser
@@ -79,8 +87,11 @@ def _check(model: FewShotModel, dataset: Dataset[Any], config: Config) -> None:
     dataset.train.check(size.way, size.shot, size.queries, size.groups)
     if not model.parameters():
         raise TinymatchError("This model has no parameters, so there is nothing to train.")
-    if model.classifier and not isinstance(dataset.train, Split):
-        raise TinymatchError("Co-training needs fixed classes, and this data set has none.")
+    classifying = config.model.cotraining or size.pretrain_steps
+    if classifying and not (model.classifier and isinstance(dataset.train, Split)):
+        raise TinymatchError(
+            "Co-training and pre-training need fixed classes, and a model with a classifier."
+        )
     has_context = head.support_context or head.query_context or model.task_network
     if size.all_pairs and (has_context or isinstance(head, Prototypes)):
         raise TinymatchError(

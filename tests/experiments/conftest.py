@@ -1,0 +1,41 @@
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from data_tools import Dataset, Episode, Split, draw_glyphs
+from tinymatch.experiments import lake, running
+
+
+def generated(config):
+    """Data of the config's form, with enough classes for its episodes."""
+    rng = np.random.default_rng(0)
+
+    def split(classes):
+        labels = np.repeat(np.arange(classes), 24 if config.data.dataset == "fc100" else 7)
+        if config.data.dataset == "text":
+            return Split(rng.integers(50, size=(len(labels), 8)), labels)
+        channels = 3 if config.data.dataset == "fc100" else 1
+        pixels = rng.integers(256, size=(len(labels), 16, 16, channels), dtype=np.uint8)
+        return Split(pixels, labels, groups=labels % 16)
+
+    return Dataset(split(256), split(20), split(20))
+
+
+def two_runs(path, size):
+    """Two 5-way runs, in which query k is another hand's drawing of support item k."""
+    drawings = draw_glyphs(range(10), size=32 if size == 105 else 16)
+    support, query = (drawings[:, hand].reshape(2, 5, *drawings.shape[2:]) for hand in (0, 1))
+    labels = np.tile(np.arange(5), (2, 1))
+    return Episode(support, labels, query, labels, 5)
+
+
+@pytest.fixture
+def generated_data(monkeypatch):
+    """The tables read small generated data in place of the real sets."""
+    running._dataset.cache_clear()
+    monkeypatch.setattr(running, "load_dataset", generated)
+    monkeypatch.setattr(lake, "load_lake_runs", two_runs)
+    monkeypatch.setattr("tinymatch.plots.plot_curves", mock.Mock())  # slower than the training
+    yield
+    running._dataset.cache_clear()

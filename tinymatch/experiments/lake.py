@@ -1,0 +1,83 @@
+"""Lake's 20 fixed runs: 20-way 1-shot within one alphabet, learning from 30 other alphabets."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.stats import binomtest
+
+from data_tools import Dataset, Episode, load_lake_runs
+from tinymatch import backend
+from tinymatch.backend import Array
+from tinymatch.experiments.table import Cell, Row, Table
+from tinymatch.experiments.views import with_views
+from tinymatch.models import FewShotModel
+from tinymatch.training import Config, preset
+from tinymatch.training.engine import on_engine
+from tinymatch.training.evaluation import score_episodes
+
+
+def table() -> Table:
+    recipe = preset("omniglot", "lake")
+    rows = (
+        Row("hausdorff", "Modified Hausdorff distance", recipe, _hausdorff, (38.8,), trained=False),
+        Row("matching", "Matching Networks", recipe, _matching, departures="LAKE"),
+        Row(
+            "views",
+            "The same, 8 views",
+            recipe,
+            lambda model, dataset, config: _matching(with_views(model), dataset, config),
+            departures="Test-time augmentation: each embedding is the mean over eight views.",
+            shares_run_of="matching",
+        ),
+    )
+    others = {"ConvNet": 13.5, "Siamese, with distortions": 8.0, "People": 4.5, "BPL": 3.3}
+    return Table(
+        "lake",
+        "Lake's within-alphabet runs",
+        ("20-way 1-shot",),
+        rows,
+        "400 answers, with Wilson's 95% interval. Each query is answered alone. Training sees 26 "
+        "background alphabets, and the checkpoint is chosen on the other four.",
+        others=tuple((name, (error,)) for name, error in others.items()),
+        quantity="error",
+    )
+
+
+def error_rate(scores: Array, runs: Episode) -> Cell:
+    """From each query's score against each support item: (runs, queries, items)."""
+    answers = np.take_along_axis(runs.support_labels, scores.argmax(axis=2), axis=1)
+    wrong = answers != runs.query_labels
+    low, high = binomtest(int(wrong.sum()), wrong.size).proportion_ci(method="wilson")
+    return Cell(float(wrong.mean()), float(low), float(high))
+
+
+def modified_hausdorff(a: KDTree, b: KDTree) -> float:
+    """The mean distance from a point to the other set, in whichever direction is worse."""
+    return float(max(a.query(b.data)[0].mean(), b.query(a.data)[0].mean()))
+
+
+def ink_points(image: Array) -> KDTree:
+    """Where the ink is, relative to its centre of mass."""
+    points = np.argwhere(image[:, :, 0] > 127)
+    return KDTree(points - points.mean(axis=0))
+
+
+def _hausdorff(_: FewShotModel, __: Dataset[Any], config: Config) -> list[Cell]:
+    runs = load_lake_runs(config.data.path or None, size=105)
+    distances = []
+    for support, queries in zip(runs.support, runs.query, strict=True):
+        items = [ink_points(image) for image in support]
+        distances.append(
+            [[modified_hausdorff(q, i) for i in items] for q in map(ink_points, queries)]
+        )
+    return [error_rate(-np.array(distances), runs)]
+
+
+def _matching(model: FewShotModel, _: Dataset[Any], config: Config) -> list[Cell]:
+    runs = load_lake_runs(config.data.path or None, size=config.data.size)
+    images = np.concatenate([runs.support, runs.query], axis=1)  # (runs, 2 · way, ...)
+    support, query = np.split(np.arange(2 * runs.query_labels.size).reshape(len(images), -1), 2, 1)
+    drawn = Episode(support, runs.support_labels, query, runs.query_labels, runs.way)
+    batches = score_episodes(on_engine(model), np.concatenate(images), drawn)
+    return [error_rate(np.concatenate([backend.to_host(s) for _, s in batches]), runs)]

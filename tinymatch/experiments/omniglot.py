@@ -1,0 +1,97 @@
+"""The Matching Networks paper's Omniglot table, and our best recipe beneath it."""
+
+import math
+from typing import Any
+
+from data_tools import Dataset
+from tinymatch.experiments.fine_tuning import fine_tuned_accuracies
+from tinymatch.experiments.table import Cell, Row, Table, column_names, on_test_classes
+from tinymatch.experiments.views import with_views
+from tinymatch.models import FewShotModel
+from tinymatch.training import Config, pixel_model, preset
+
+TASKS = (5, 1), (5, 5), (20, 1), (20, 5)
+MATCHING = 98.1, 98.9, 93.8, 98.5
+
+
+def table() -> Table:
+    usual, measure = preset("omniglot"), on_test_classes(TASKS)
+    classifier = usual.replace(steps=1250, pretrain_steps=1250, auxiliary_batch=120)
+    best = preset("omniglot", "best")
+    rows = (
+        Row("pixels", "Pixels", usual, _pixels, (41.7, 63.2, 26.7, 42.6), trained=False),
+        Row(
+            "classifier",
+            "Plain classifier's features",
+            classifier,
+            on_test_classes(TASKS, nearest=1),
+            (80.0, 95.0, 69.5, 89.1),
+            "A softmax over all training classes; then the nearest support item by cosine.",
+        ),
+        Row(
+            "fine-tuned",
+            "The same, fine-tuned",
+            classifier.replace(test_episodes=200),
+            _fine_tuned,
+            departures="Ten Adam steps on the jittered support set of each of 200 episodes.",
+            shares_run_of="classifier",
+        ),
+        Row(
+            "unscaled",
+            "Matching Networks, α = 1",
+            usual.replace(scale=1, learn_scale=False, way=20, tasks=3, augment=False),
+            measure,
+            MATCHING,
+            "The equations as published, 20-way and without jitter. The loss has a floor.",
+        ),
+        Row("scaled", "With a learned α", usual, measure, MATCHING, "The default preset."),
+        Row(
+            "fce",
+            "With a learned α and FCE",
+            preset("omniglot", fce=True),
+            measure,
+            departures="The paper reports that FCE did not help on Omniglot.",
+        ),
+        Row(
+            "prototypes",
+            "Prototypical Networks",
+            preset("omniglot", model="prototypical"),
+            measure,
+            (98.8, 99.7, 96.0, 98.9),
+            "Squared Euclidean distance with a learned α, and one query a class in training.",
+        ),
+        Row("best", "Our best recipe", best, measure, seeds=3, departures="BEST"),
+        Row(
+            "views",
+            "The same, 8 views",
+            best,
+            lambda model, dataset, config: measure(with_views(model), dataset, config),
+            departures="Test-time augmentation: each embedding is the mean over eight views.",
+            shares_run_of="best",
+        ),
+    )
+    return Table(
+        "omniglot",
+        "Omniglot",
+        column_names(TASKS),
+        rows,
+        "2,000 episodes of test classes, 5 queries a class, on the 1,028 / 172 / 423 split with "
+        "rotated classes. Unless its note says otherwise, a trained row departs from the papers in "
+        "these ways: Adam on a cosine schedule, affine jitter, a short run, and one model, trained "
+        "60-way 1-shot, for all four columns. The Matching Networks paper's own list of 1,200 "
+        "training characters is not published.",
+        others=(("MAML++", (99.47, 99.85, 97.65, 99.33)),),
+    )
+
+
+def _pixels(_: FewShotModel, dataset: Dataset[Any], config: Config) -> list[Cell]:
+    return on_test_classes(TASKS, nearest=1)(pixel_model(), dataset, config)
+
+
+def _fine_tuned(model: FewShotModel, dataset: Dataset[Any], config: Config) -> list[Cell]:
+    cells, episodes = [], config.run.test_episodes
+    for way, shot in TASKS:
+        accuracies = fine_tuned_accuracies(model.encoder, dataset.test, way, shot, episodes)
+        mean, ci95 = accuracies.mean(), 1.96 * accuracies.std(ddof=1) / math.sqrt(episodes)
+        cells.append(Cell(float(mean), float(mean - ci95), float(mean + ci95)))
+    return cells
