@@ -83,7 +83,7 @@ class Affine:
         gamma.grad += dgamma
         beta.grad += dbeta
 
-        # BatchNorm's γ/σ · (−mean(dy) − x̂ mean(dy x̂)), as a line in y. Running statistics have none.
+        # BatchNorm's γ/σ · (−mean(dy) − x̂ mean(dy x̂)), as a line in y; none in evaluation.
         share = -gamma.value / self.sigma * (1 / self.batch.samples if self.batch else 0)
         slope = share * dgamma / self.sigma
         offset = share * dbeta - slope * self.mean

@@ -9,8 +9,10 @@ refers to for exactly as long as it lives, and there is nothing to free by hand.
 """
 
 import math
+import threading
 import weakref
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,8 @@ from tinymatch.backend import Array
 
 CACHE_LINE = 64
 
-_idle: defaultdict[int, list[memoryview]] = defaultdict(list)  # by size in bytes
+# By size in bytes, then by the thread that had the block last: its core may still have it in cache.
+_idle: defaultdict[int, dict[int, list[memoryview]]] = defaultdict(dict)
 _lent: dict[int, tuple[object, list[memoryview], memoryview]] = {}
 
 
@@ -28,16 +31,24 @@ def empty(shape: tuple[int, ...], dtype: Any) -> Array:
     count = math.prod(shape)
     # Powers of two, so that similar shapes share blocks. Pages never touched cost nothing.
     size = 1 << (count * np.dtype(dtype).itemsize - 1).bit_length()
-    idle = _idle[size]
+    idle = _idle[size].setdefault(threading.get_ident(), [])
     try:
-        block = idle.pop()  # the most recently used is the likeliest to be in cache
+        block = idle.pop()  # the most recently used
     except IndexError:
-        memory = np.empty(size + CACHE_LINE, np.uint8)
-        block = memory[-memory.ctypes.data % CACHE_LINE :].data
+        block = _any_block(size)
     owner = np.frombuffer(block, dtype, count)  # every view of it keeps it alive
     watcher = weakref.ref(owner, _take_back)
     _lent[id(watcher)] = watcher, idle, block
     return owner.reshape(shape)
+
+
+def _any_block(size: int) -> memoryview:
+    """Another thread's idle block, or else a new one."""
+    for idle in list(_idle[size].values()):
+        with suppress(IndexError):
+            return idle.pop(0)
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :].data
 
 
 def _take_back(watcher: object, lent: dict[int, Any] = _lent) -> None:
@@ -58,5 +69,6 @@ def copy(x: Array, dtype: Any = None) -> Array:
 
 def release_buffers() -> None:
     """Give back the memory that the fast engine keeps between steps."""
-    for idle in list(_idle.values()):
-        idle.clear()
+    for by_thread in list(_idle.values()):
+        for idle in list(by_thread.values()):
+            idle.clear()

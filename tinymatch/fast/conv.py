@@ -11,8 +11,6 @@ keep nothing but x, which is far smaller than its patches or its tiles.
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from tinymatch.backend import Array
 from tinymatch.fast import buffers
 from tinymatch.fast.chunks import chunks, to_images_first, to_pixels_first

@@ -40,7 +40,7 @@ def first_block(
         return p, _moments(p)
 
     ps, each_moments = zip(*parallel(lay_out, parts), strict=True)
-    moments = sum(each_moments)
+    moments: Array = sum(each_moments)
     batch = _statistics(moments, W, samples=height * width * n)
     if (1e4 * batch.variance < moments.diagonal() @ W**2 / batch.samples).any():
         # A filter all but cancels on these images, so its variance needs more digits.

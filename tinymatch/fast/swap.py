@@ -1,6 +1,7 @@
 """Put the fast layers into a built model."""
 
 import copy
+import operator
 from typing import Any, TypeVar
 
 from tinymatch.fast.conv import FastConv
@@ -18,7 +19,8 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
     """A faster equivalent of a layer or a model, for NumPy arrays. The original still works.
 
     The two share their parameters and running statistics, under the same names, so training one
-    trains both. Your own subclass of a layer keeps its own `forward`.
+    trains both. Only convolutions and the layers that hold them are copied: any other layer is
+    the very same object in both. Your own subclass of a layer keeps its own `forward`.
 
     Images need no gradient, so the backward pass of an encoder that reads them returns None,
     unless you ask for the `input_gradient`.
@@ -26,18 +28,26 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
     twins: dict[int, Any] = {}  # a layer that appears twice is copied once
 
     def rebuild(node: Any) -> Any:
+        """The node itself, unless it or something inside it has a faster form."""
         if type(node) in (list, tuple):
-            return type(node)(map(rebuild, node))
+            children = type(node)(map(rebuild, node))
+            return node if all(map(operator.is_, children, node)) else children
         if type(node) is dict:
-            return {key: rebuild(child) for key, child in node.items()}
+            named = {key: rebuild(child) for key, child in node.items()}
+            return node if all(named[key] is node[key] for key in node) else named
         if not isinstance(node, Layer):
             return node
         if id(node) not in twins:
-            twin = twins[id(node)] = copy.copy(node)
-            vars(twin).update(rebuild(vars(node)))
-            twin.__class__ = _fast_class(node)
-            if isinstance(twin, FusedConv4 | FusedResNet12):
-                twin.input_gradient = input_gradient or node is not _first_layer(layer)
+            twins[id(node)] = node
+            attributes, fast_class = rebuild(vars(node)), _fast_class(node)
+            fused = issubclass(fast_class, FusedConv4 | FusedResNet12)
+            if fused or fast_class is not type(node) or attributes is not vars(node):
+                twin: Any = copy.copy(node)
+                twins[id(node)] = twin
+                vars(twin).update(attributes)
+                twin.__class__ = fast_class
+                if fused:
+                    twin.input_gradient = input_gradient or node is not _first_layer(layer)
         return twins[id(node)]
 
     fast: AnyLayer = rebuild(layer)

@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,31 +39,37 @@ def parallel(
 ) -> list[Result]:
     """list(map(work, *arguments)), on every core.
 
-    Whichever thread is free takes the next job, but the results keep their order. So a sum over
-    them rounds the same way whatever the timing and the number of cores. For light work, say
-    how many `numbers` it touches: waking a thread for a few costs more than it saves.
+    Each thread starts on its own run of jobs, so that a chunk meets the same core, and its cache,
+    in every sweep. One that finishes early helps the others. The results keep their order, so a
+    sum over them rounds the same way whatever the timing and the number of cores. For light work,
+    say how many `numbers` it touches: waking a thread for a few costs more than it saves.
     """
-    jobs = deque(enumerate(zip(*arguments, strict=True)))
+    jobs = list(enumerate(zip(*arguments, strict=True)))
     results: list[Any] = [None] * len(jobs)
-    threads = min(cores(), len(jobs)) if numbers is None or numbers > FEW_NUMBERS else 1
+    threads = max(1, min(cores(), len(jobs))) if numbers is None or numbers > FEW_NUMBERS else 1
+    bounds = (len(jobs) * k // threads for k in range(threads + 1))
+    queues = [deque(jobs[start:stop]) for start, stop in pairwise(bounds)]
 
-    def take_jobs() -> None:
-        while True:
-            try:
-                index, job = jobs.popleft()
-            except IndexError:
-                return
-            results[index] = work(*job)
+    def take_jobs(own: int) -> None:
+        for take in queues[own].popleft, *(queue.pop for queue in queues):
+            while True:
+                try:
+                    index, job = take()
+                except IndexError:
+                    break
+                results[index] = work(*job)
 
     with one_blas_thread(), np.errstate():  # leaving errstate restores the buffer size too
         np.setbufsize(UFUNC_BUFFER)
         helpers = [
-            _workers().submit(contextvars.copy_context().run, take_jobs) for _ in range(threads - 1)
+            _workers().submit(contextvars.copy_context().run, take_jobs, own)
+            for own in range(1, threads)
         ]
         try:
-            take_jobs()
+            take_jobs(0)
         finally:
-            jobs.clear()  # after an error or Ctrl-C, start no more
+            for queue in queues:
+                queue.clear()  # after an error or Ctrl-C, start no more
             for helper in helpers:
                 if not helper.cancel():
                     helper.result()
