@@ -102,8 +102,8 @@ def show_card(axes: Any, card: Array, x: float, y: float) -> None:
 
 
 def show_card_attention(axes: Any, support: Array, query: Array, weights: Array) -> None:
-    """A matrix (queries, items) of attention, with the cards along its top and left edges."""
-    heatmap(axes, weights, digits=".2f", top=1)
+    """A matrix (queries, items) of attention or of booleans, with the cards along two edges."""
+    heatmap(axes, weights * 1.0, digits="" if weights.dtype == bool else ".2f", top=1)
     for k, card in enumerate(support):
         show_card(axes, card, k, -1)
     for k, card in enumerate(query):

@@ -2,8 +2,8 @@
 r"""
 # 2. Gradients by hand, and how to check them
 
-In lesson 1 a network learned by itself what makes two drawings alike. It did so by asking, of each
-of its weights, "would I be less wrong if this number were a little larger?" The answers to all
+The network of lesson 1 had learned by itself what makes drawings alike. It did so by asking, of
+each weight, "would I be less wrong if this number were a little larger?" The answers to all
 those questions together are the **gradient**. In tinymatch no framework finds it for us: every
 derivative is worked out on paper and typed in. That would be reckless if there were no way to
 catch a slip, but there is a very good one.
@@ -153,7 +153,7 @@ gradients to their `.grad`, so that a layer that was used twice gets the sum of 
 """
 
 # %%
-theirs = layers.Linear(4, 3, rng).to(dtype=np.float64)
+theirs = layers.Linear(4, 3, rng).to(dtype=np.float64)  # 4 inputs, 3 outputs, random weights
 x, dy = rng.standard_normal((5, 4)), rng.standard_normal((5, 3))
 W, b = theirs.weight.value, theirs.bias.value
 
@@ -183,22 +183,28 @@ from $\mathrm{d}y_i = 2 (y_i - t_i) / n$.
 # %%
 points = np.linspace(-3, 3, 60)[:, None]
 targets = np.sin(points)
-parameters = [0.5 * rng.standard_normal(shape) for shape in [(1, 12), 12, (12, 1), 1]]
-axes = panels(width=6)
+start = [0.5 * rng.standard_normal(shape) for shape in [(1, 12), 12, (12, 1), 1]]
 
-for step in range(1001):
-    W1, b1, W2, b2 = parameters
-    z, first_backward = linear(points, W1, b1)
-    h, tanh_backward = tanh(z)
-    y, second_backward = linear(h, W2, b2)
-    loss = np.mean((y - targets) ** 2)
 
-    dh, dW2, db2 = second_backward(2 * (y - targets) / len(y))
-    _, dW1, db1 = first_backward(tanh_backward(dh))
-    parameters = [p - 0.05 * dp for p, dp in zip(parameters, [dW1, db1, dW2, db2], strict=True)]
-    if step in (0, 30, 1000):
-        axes.plot(points, y, label=f"step {step}: loss {loss:.3f}")
+def learn(activation, steps):
+    W1, b1, W2, b2 = start
+    for _ in range(steps + 1):
+        z, first_backward = linear(points, W1, b1)  # forward, first layer to last
+        h, activation_backward = activation(z)
+        y, second_backward = linear(h, W2, b2)
 
+        dh, dW2, db2 = second_backward(2 * (y - targets) / len(y))  # backward, last to first
+        dz = activation_backward(dh)
+        _, dW1, db1 = first_backward(dz)
+
+        W1, b1, W2, b2 = W1 - 0.05 * dW1, b1 - 0.05 * db1, W2 - 0.05 * dW2, b2 - 0.05 * db2
+    return y, np.mean((y - targets) ** 2)
+
+
+axes = panels(width=7)
+for steps in 0, 30, 1000:
+    y, loss = learn(tanh, steps)
+    axes.plot(points, y, label=f"after {steps} steps: loss {loss:.3f}")
 axes.plot(points, targets, "k:", label="target")
 axes.set(xlabel="input", ylabel="output")
 axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
@@ -206,9 +212,25 @@ assert loss < 0.02
 
 # %% [markdown]
 r"""
-It learns. Sadly, that is weak evidence that our derivatives are right: any direction that points
-*roughly* downhill lowers the loss, so a wrong gradient often learns too, only worse. We need a
-sharper test.
+It learns. Sadly, that is weak evidence that our derivatives are right. Any direction that points
+*roughly* downhill lowers the loss, so a wrong gradient often learns too. Let us drop the square
+from the slope of tanh.
+"""
+
+
+# %%
+def wrong_tanh(x):
+    y = np.tanh(x)
+    return y, lambda dy: dy * (1 - y)  # should be 1 - y * y
+
+
+before, after = learn(wrong_tanh, 0)[1], learn(wrong_tanh, 1000)[1]
+print(f"With the wrong gradient, the loss still falls from {before:.3f} to {after:.3f}.")
+assert after < before / 10
+
+# %% [markdown]
+r"""
+Nobody who saw only that would suspect a bug. We need a sharper test.
 
 ## Derivatives without calculus
 
@@ -263,6 +285,9 @@ axes.legend(loc="lower left")
 
 assert 1e-6 < steps[errors["central", np.float64].argmin()] < 1e-4
 assert errors["central", np.float64].min() < 1e-10 and errors["central", np.float32].min() > 1e-6
+for name, power in ("forward", 1), ("central", 2):  # from h = 0.01 to h = 0.001
+    assert np.isclose(errors[name, np.float64][44] / errors[name, np.float64][40], 10**power, 0.05)
+assert np.float32(0.2) + np.float32(1e-13) == np.float32(0.2)
 
 # %% [markdown]
 r"""
@@ -270,9 +295,9 @@ Each curve is a V. On its right arm the formula's error rules, and the central c
 steeply as the forward ones. On its left arm rounding rules. At the far left, float32 cannot tell
 $x + h$ from $x$ at all, and reports a slope of zero.
 
-In float32 even the best step leaves an error above $10^{-6}$, on the gentlest of functions. A deep
-network does much worse, and a subtle bug could hide in that noise. So we **train in float32**,
-which is faster, and **check in float64, with central differences and $h = 10^{-5}$**.
+In float32 even the best step leaves an error above $10^{-6}$, on the gentlest of functions. Each
+further layer adds its own rounding, and a subtle bug could hide in that noise. So we **train in
+float32**, which is faster, and **check in float64, with central differences and $h = 10^{-5}$**.
 
 ## A gradient checker
 
@@ -308,11 +333,6 @@ def relative_error(a, b):
     return np.linalg.norm(a - b) / max(np.linalg.norm(a), np.linalg.norm(b))
 
 
-def wrong_tanh(x):
-    y = np.tanh(x)
-    return y, lambda dy: dy * (1 - x * x)  # x where y should be
-
-
 right = relative_error(*both_gradients(tanh, x))
 wrong = relative_error(*both_gradients(wrong_tanh, x))
 print(f"tanh: {right:.0e}    wrong_tanh: {wrong:.0e}")
@@ -323,7 +343,8 @@ r"""
 There is no judgement to make: right and wrong are many powers of ten apart.
 
 Why not train this way, and skip the calculus? Because it takes two forward passes *for each
-number*, and a small network has 100,000 of them. Backpropagation gets them all in one trip.
+number*, and even lesson 4's small network has over 100,000. Backpropagation gets them all in one
+trip.
 
 The library's `check_gradients` is the same idea, with a pass mark of $10^{-6}$. It checks every
 input and parameter, and when one is wrong it tries the usual slips to see which would explain it.
@@ -374,7 +395,7 @@ This is no freak. Softmax (lesson 3) and batch norm (lesson 5) both have outputs
 ### Inputs that are too tidy
 
 Zeros, ones and symmetric matrices make different formulas agree. `wrong_tanh` is right at $x = 0$,
-where $x$ and $y$ are equal. A forgotten transpose is right whenever $W = W^\top$.
+where $y$ equals its own square. A forgotten transpose is right whenever $W = W^\top$.
 """
 
 

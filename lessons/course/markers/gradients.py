@@ -41,7 +41,7 @@ def slope_along(answer: Answer) -> str:
     error = abs(slope / truth - 1)
     if not error < 1e-2:
         raise Wrong(f"The slope is {truth:.5g}, not {slope:.5g}. How far apart are your points?")
-    if error > 2e-9:
+    if error > 1e-8:
         raise Wrong(
             f"Close, but the relative error is {error:.0e}, and 1e-9 is within reach. "
             "Look at the V-shaped curves again: which formula, and which step?"

@@ -1,0 +1,508 @@
+# %% [markdown]
+r"""
+# 3. Attention is a soft nearest neighbour
+
+Lesson 1 labelled a query by copying the label of the most similar support item. That rule has a
+flaw: nudge the embeddings a little, and the answer either stays exactly as it was or jumps. Its
+gradient is zero wherever it has one, so it cannot tell a network how to improve. In this lesson we
+soften the rule until it can. The result is the whole of a Matching Network except its encoder.
+
+**After this lesson you will be able to**
+
+- classify with cosine similarity, a softmax and a weighted vote;
+- see nearest neighbours and kernel density estimation as cases of that one formula;
+- derive the backward pass from the loss to the embeddings.
+
+An embedding is a vector of some width $d$. Here we take $d = 2$, so that each is a point in the
+plane and we can see everything. Our support set has three classes of three points each. We keep its
+labels in a table $Y$ with a row for each item: $Y_{ic}$ is 1 if item $i$ is of class $c$, and 0
+otherwise. Such a row is called **one-hot**.
+"""
+
+# %%
+# %matplotlib inline
+from functools import partial
+
+import numpy as np
+
+from course.drawing import panels, regions
+from course.markers import attention as mark
+from tinymatch import Matching, check_gradients, layers
+
+rng = np.random.default_rng(0)
+
+support = np.array(
+    [[2.0, 0.3], [1.0, 0.9], [2.3, -0.9]]  # class 0, blue
+    + [[-0.3, 2.2], [-1.3, 1.2], [0.4, -1.5]]  # class 1, orange: its last point has strayed
+    + [[-1.9, -0.9], [-0.4, -1.9], [1.6, -2.1]]  # class 2, green
+)
+labels = np.repeat([0, 1, 2], 3)
+Y = np.eye(3)[labels]  # (items, way)
+
+# %% [markdown]
+r"""
+## Three steps from a query to an answer
+
+**Step 1: score.** Give each support item $s_i$ a score $z_i$ for how much it resembles the query
+$q$. Matching Networks use the cosine of the angle between the two vectors, which we multiply by a
+positive number $\alpha$, the **scale**:
+
+$$z_i = \alpha \cos(q, s_i), \qquad
+\cos(q, s) = \frac{q \cdot s}{\lVert q \rVert \lVert s \rVert}.$$
+
+**Step 2: share out.** Turn the scores into weights that are positive and add up to 1. The
+exponential makes them positive, and dividing by the total does the rest. This is the **softmax**:
+
+$$a_i = \frac{e^{z_i}}{\sum_j e^{z_j}}.$$
+
+The weight $a_i$ is called the **attention** that the query pays to item $i$.
+
+**Step 3: vote.** Each item votes for its own class, with its weight. The probability of class $c$,
+given the query and the support set $S$, is
+
+$$P(c \mid q, S) = \sum_{i \text{ in class } c} a_i = \sum_i a_i Y_{ic}.$$
+
+With many queries as the rows of a matrix, each step is a line or two of NumPy. One precaution:
+$e^z$ overflows float32 before $z$ reaches 90. Subtracting the same number from every score
+multiplies the top and bottom of the softmax by the same factor and changes nothing, so we subtract
+the largest.
+"""
+
+
+# %%
+def cosines(query, support):  # (queries, d), (items, d) -> (queries, items)
+    query = query / np.linalg.norm(query, axis=1, keepdims=True)
+    support = support / np.linalg.norm(support, axis=1, keepdims=True)
+    return query @ support.T
+
+
+def attention(scores):  # (queries, items) -> (queries, items)
+    e = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return e / e.sum(axis=1, keepdims=True)
+
+
+def classify(query, alpha):  # (queries, d) -> (queries, way)
+    return attention(alpha * cosines(query, support)) @ Y
+
+
+q = np.array([[0.7, 1.9]])
+a, P = attention(5 * cosines(q, support)), classify(q, alpha=5)
+assert np.allclose(P, layers.attend(5 * layers.cosine(q, support)[0], Y)[0])  # the library agrees
+assert np.log(np.finfo(np.float32).max) < 90
+
+plane, *bars = panels(4, width=2.6, height=2.7)
+colours = [f"C{label}" for label in labels]
+plane.scatter(*support.T, c=colours)
+for i, point in enumerate(support):
+    plane.annotate(i, point, (4, 3), textcoords="offset points")
+plane.plot([0, q[0, 0]], [0, q[0, 1]], "k-*", markevery=[1], markersize=12, linewidth=0.7)
+plane.set(title="a query (star)", xlim=(-3, 3), ylim=(-3, 3))
+bars[0].bar(range(9), cosines(q, support)[0], color=colours)
+bars[0].set(title="1. cosine", xlabel="item", xticks=range(9))
+bars[1].bar(range(9), a[0], color=colours)
+bars[1].set(title="2. attention, α = 5", xlabel="item", xticks=range(9))
+bars[2].bar(range(3), P[0], color=["C0", "C1", "C2"])
+bars[2].set(title="3. probability", xlabel="class", xticks=range(3))
+assert set(np.argsort(-a[0])[:2]) == {1, 3}
+
+# %% [markdown]
+r"""
+The query points between items 1 and 3, so they get most of the attention, and their classes share
+the vote. Nothing here was learned. The support set *is* the classifier.
+
+## The scale sets the softness
+
+The ratio of two weights is $a_i / a_j = e^{\alpha (\cos_i - \cos_j)}$. As $\alpha \to 0$ every
+ratio tends to 1, and all items get the same attention. As $\alpha \to \infty$ the best item
+outweighs each of the others without limit, and we are back at the nearest neighbour.
+
+To see this, we classify every point of the plane and paint it with the classes' colours, mixed by
+probability. White lines mark where the most probable class changes.
+"""
+
+
+# %%
+def nearest_neighbour(query):
+    return Y[cosines(query, support).argmax(axis=1)]
+
+
+*soft, hard = panels(4, width=2.6, height=2.8)
+for axes, alpha in zip(soft, [1, 5, 100], strict=True):
+    regions(axes, partial(classify, alpha=alpha), support, labels, f"α = {alpha}")
+regions(hard, nearest_neighbour, support, labels, "nearest neighbour")
+
+anywhere = rng.uniform(-3, 3, (2000, 2))
+assert np.abs(classify(anywhere, 1e5) - nearest_neighbour(anywhere)).mean() < 0.01
+assert classify(anywhere, 1).max() < 0.75
+stray = support[5:6]
+assert classify(stray, 100).argmax() == 1 and classify(stray, 5).argmax() == 2
+assert np.isclose(Matching().scale.alpha, 20)
+
+# %% [markdown]
+r"""
+The regions are wedges that meet at the origin (the cross), because the cosine sees only a vector's
+direction and not its length. At $\alpha = 100$ the stray orange point owns a wedge of its own; at
+$\alpha = 5$ its two green neighbours outvote it.
+
+At $\alpha = 1$ the colours are muddy: nowhere does any class reach a probability of 0.75. Cosines
+lie between −1 and 1, so without a scale no item can get more than $e^2 \approx 7$ times another's
+attention, however good the embeddings. The original Matching Networks paper has $\alpha = 1$. The
+library starts $\alpha$ at 20 and learns it along with the weights.
+
+## Two old friends in disguise
+
+### Kernel density estimation
+
+Here is a much older way to classify. Put a small bump, or **kernel**, on each support point: say
+the bell curve $K(q, s) = e^{-\lVert q - s \rVert^2 / (2w^2)}$ of width $w$. Adding up one class's
+bumps estimates how densely that class covers each place. Then give each class its share of the
+total density at the query:
+
+$$P(c \mid q, S) = \frac{\sum_i K(q, s_i) Y_{ic}}{\sum_j K(q, s_j)}
+= \sum_i \frac{e^{z_i}}{\sum_j e^{z_j}} Y_{ic},
+\qquad \text{with } z_i = -\frac{\lVert q - s_i \rVert^2}{2w^2}.$$
+
+That is attention, with a different score. It is hardly even different: for vectors of length 1,
+
+$$\lVert q - s \rVert^2 = q \cdot q - 2 q \cdot s + s \cdot s = 2 - 2 \cos(q, s),$$
+
+so $z_i = \cos(q, s_i) / w^2 - 1 / w^2$, and the softmax ignores the constant. **Cosine attention is
+kernel density estimation on vectors of length 1, with $\alpha = 1 / w^2$.**
+
+### The $b$ nearest neighbours
+
+Another old rule lets the $b$ closest items vote, equally. That is attention too: give those items
+the score 0, and all others $-\infty$, for which $e^z = 0$. The library's `keep_nearest` does the
+silencing.
+"""
+
+
+# %%
+def squared_distances(query, support):
+    return ((query[:, None] - support[None]) ** 2).sum(axis=2)  # (queries, items)
+
+
+def by_density(query, width, support=support):
+    density = np.exp(-squared_distances(query, support) / (2 * width**2)) @ Y
+    return density / density.sum(axis=1, keepdims=True)
+
+
+def by_neighbours(query, b):
+    kept = layers.keep_nearest(-squared_distances(query, support), b)
+    return attention(np.where(kept > -np.inf, 0, kept)) @ Y
+
+
+def on_circle(x):
+    return x / np.linalg.norm(x, axis=1, keepdims=True)
+
+
+assert np.allclose(
+    by_density(anywhere, 1), attention(-squared_distances(anywhere, support) / 2) @ Y
+)
+assert np.allclose(by_density(on_circle(anywhere), 0.5, on_circle(support)), classify(anywhere, 4))
+
+rules = {f"kernel, w = {w}": partial(by_density, width=w) for w in (1.2, 0.4)}
+rules |= {f"b = {b} nearest": partial(by_neighbours, b=b) for b in (1, 3)}
+for axes, (title, rule) in zip(panels(4, width=2.6, height=2.8), rules.items(), strict=True):
+    regions(axes, rule, support, labels, title)
+assert [rule(stray).argmax() for rule in rules.values()] == [2, 1, 1, 2]
+
+# %% [markdown]
+r"""
+A wide kernel, like a large $b$, smooths the stray point away. A narrow one, like $b = 1$, trusts
+it. (Where three neighbours are of three classes, the vote is tied and the colour is grey.) But the
+two pictures on the right are made of flat patches, and flat means no gradient. The two on the left
+change smoothly, and those we can learn through.
+
+## The loss
+
+We want the true class to get a high probability, so we take as the loss its negative logarithm. It
+is 0 when the model is sure and right, and grows without limit as it becomes sure and wrong. Let $T$
+be the set of support items in the query's true class. Then
+
+$$L = -\log \sum_{i \in T} a_i = \log \sum_j e^{z_j} - \log \sum_{i \in T} e^{z_i}.$$
+
+The second form is the one to compute, since it never makes a probability that might round to zero.
+For several queries we take the mean of their losses.
+
+## The backward pass
+
+The forward pass ran: *normalise to length 1 → dot products → scale → loss*. We walk back along it,
+with the rule from lesson 2.
+
+### From the loss to the scores
+
+Both terms of $L$ are the log of a sum of exponentials, or **log-sum-exp**. By the chain rule,
+
+$$\frac{\partial}{\partial z_i} \log \sum_j e^{z_j}
+= \frac{1}{\sum_j e^{z_j}} \cdot e^{z_i} = a_i.$$
+
+The derivative of log-sum-exp is the softmax. In the same way the second term gives a softmax over
+the true class's items alone. Call it $t_i$, with $t_i = 0$ for items outside $T$. So
+
+$$\mathrm{d}z_i = a_i - t_i.$$
+
+That is *the attention that the item got, less the attention that it should have got.* Gradient
+descent lowers the score of each wrong item in proportion to how much it fooled us. Since the loss
+is a mean over the queries, the code also divides by their number.
+"""
+
+
+# %%
+def loss_of(scores, correct):  # both (queries, items); `correct` is True for the items of T
+    true_scores = np.where(correct, scores, -np.inf)  # exp(−∞) = 0 leaves the others out
+    log_sum_exp = np.logaddexp.reduce  # NumPy's own, which does not overflow
+    losses = log_sum_exp(scores, axis=1) - log_sum_exp(true_scores, axis=1)
+
+    def backward(dloss=1.0):
+        return dloss * (attention(scores) - attention(true_scores)) / len(scores)
+
+    return losses.mean(), backward
+
+
+# %% [markdown]
+r"""
+### Through the scale and the dot products
+
+Stack the unit-length queries as the rows of $U$, of shape (queries, $d$), and the unit-length
+support items as the rows of $V$, of shape (items, $d$). All the scores are $z = \alpha U V^\top$.
+This is lesson 2's linear layer with $x = U$ and $W = V^\top$, times $\alpha$. There we found
+$\mathrm{d}x = \mathrm{d}y W^\top$ and $\mathrm{d}W = x^\top \mathrm{d}y$. Transpose the second,
+since we want the gradient of $V$ and not of $V^\top$:
+
+$$\mathrm{d}U = \alpha \ \mathrm{d}z \ V, \qquad \mathrm{d}V = \alpha \ \mathrm{d}z^\top U.$$
+
+The single number $\alpha$ touches every score, and its slope in each is the cosine. So
+$\mathrm{d}\alpha$ is the sum of all the entries of $\mathrm{d}z \odot U V^\top$, where $\odot$
+multiplies element by element.
+
+### Through the normalisation
+
+For one vector, $u = x / \ell$, with length $\ell = \sqrt{\sum_k x_k^2}$. First the length's slope:
+
+$$\frac{\partial \ell}{\partial x_j} = \frac{2 x_j}{2 \ell} = u_j.$$
+
+Now $x_j$ touches $u_i$ by two routes: directly, if $i = j$, and through $\ell$, always. With
+$\delta_{ij}$ standing for 1 if $i = j$ and 0 otherwise,
+
+$$\frac{\partial u_i}{\partial x_j} = \frac{\delta_{ij}}{\ell} - \frac{x_i}{\ell^2} u_j
+= \frac{\delta_{ij} - u_i u_j}{\ell}.$$
+
+Multiply by $\mathrm{d}u_i$ and sum over $i$:
+
+$$\mathrm{d}x_j = \frac{\mathrm{d}u_j - u_j \sum_i \mathrm{d}u_i u_i}{\ell}, \qquad \text{or} \qquad
+\mathrm{d}x = \frac{\mathrm{d}u - (\mathrm{d}u \cdot u) u}{\ell}.$$
+
+In words: remove the part of the gradient that points along the vector. Stretching $x$ cannot change
+a cosine; only turning it can.
+"""
+
+
+# %%
+def normalise(x):
+    length = np.linalg.norm(x, axis=1, keepdims=True)
+    u = x / length
+
+    def backward(du):
+        return (du - u * (du * u).sum(axis=1, keepdims=True)) / length
+
+    return u, backward
+
+
+def matching_loss(query, support, alpha, correct):
+    U, query_backward = normalise(query)
+    V, support_backward = normalise(support)
+    cosine = U @ V.T
+    loss, loss_backward = loss_of(alpha * cosine, correct)
+
+    def backward(dloss=1.0):
+        dz = loss_backward(dloss)
+        dU, dV, dalpha = alpha * dz @ V, alpha * dz.T @ U, (dz * cosine).sum()
+        return query_backward(dU), support_backward(dV), dalpha
+
+    return loss, backward
+
+
+queries = rng.standard_normal((4, 2))
+correct = np.array([0, 2, 1, 0])[:, None] == labels
+report = check_gradients(matching_loss, queries, support, 5.0, correct)
+print(report)
+assert report
+
+loss, backward = matching_loss(queries, support, 5.0, correct)
+cosine, cosine_backward = layers.cosine(queries, support)
+their_loss, their_backward = layers.attention_loss(5 * cosine, correct)
+assert np.isclose(loss, their_loss)
+assert all(map(np.allclose, backward()[:2], cosine_backward(5 * their_backward())))
+print("The loss and its gradients equal the library's.")
+
+# %% [markdown]
+r"""
+### What the gradient asks for
+
+Take the query from our first picture, and say that it is really blue. The arrows show
+$-\mathrm{d}q$ and $-\mathrm{d}s_i$, the way that gradient descent would move each point.
+"""
+
+# %%
+dq, dsupport, _ = matching_loss(q, support, 5.0, labels[None] == 0)[1]()
+points, pulls = np.vstack([support, q]), -np.vstack([dsupport, dq])
+axes = panels(width=4.4, height=4.2)
+for point in points[[1, 3, 9]]:
+    axes.plot([0, point[0]], [0, point[1]], ":", color="grey", zorder=0)
+axes.quiver(*points.T, *pulls.T, angles="xy", scale_units="xy", scale=1.5, width=0.007)
+axes.scatter(*support.T, c=colours)
+axes.scatter(*q.T, c="C0", marker="*", s=250, edgecolors="black")
+axes.set(xlim=(-3, 3), ylim=(-3, 3), aspect="equal")
+
+assert np.allclose((points * pulls).sum(axis=1), 0)  # every arrow is at right angles to its point
+assert set(np.argsort(-np.linalg.norm(dsupport, axis=1))[:2]) == {1, 3}
+
+# %% [markdown]
+r"""
+The query and its blue neighbour turn towards each other. The orange item that stole attention turns
+away. Items that got little attention hardly move. In a real network these points are the encoder's
+outputs, and their gradients are the upstream gradient from which it learns.
+
+### The softmax by itself
+
+The log-sum-exp spared us the softmax's own backward pass, but lesson 8 will need it. Write
+$a_i = e^{z_i} / Z$, with $Z = \sum_k e^{z_k}$. Once again there are two routes, the direct one and
+the one through $Z$:
+
+$$\frac{\partial a_i}{\partial z_j} = \frac{\delta_{ij} e^{z_i}}{Z} - \frac{e^{z_i}}{Z^2} e^{z_j}
+= a_i (\delta_{ij} - a_j).$$
+
+Multiply by $\mathrm{d}a_i$ and sum over $i$:
+
+$$\mathrm{d}z_j = a_j \Big( \mathrm{d}a_j - \sum_i \mathrm{d}a_i a_i \Big).$$
+
+Attention is a fixed budget, so what counts is how an item's gradient compares with the average.
+"""
+
+
+# %%
+def softmax(z):
+    a = attention(z)
+
+    def backward(da):
+        return a * (da - (da * a).sum(axis=1, keepdims=True))
+
+    return a, backward
+
+
+z, da = rng.standard_normal((2, 4, 9))
+report = check_gradients(softmax, z)
+print(report)
+assert report and np.allclose(softmax(z)[1](da), layers.softmax(z)[1](da))
+
+# %% [markdown]
+r"""
+## Exercises
+
+### Exercise 1: learn through a kernel
+
+The kernel's score was $z_{ki} = -\lVert q_k - s_i \rVert^2$, for query $k$ and item $i$ (leaving
+out the width). Write its backward pass, and return `dquery, dsupport`.
+"""
+
+
+# %% tags=["exercise"]
+def kernel_scores(query, support):
+    difference = query[:, None] - support[None]  # (queries, items, d)
+
+    def backward(dz):  # (queries, items)
+        raise NotImplementedError
+
+    return -(difference**2).sum(axis=2), backward
+
+
+mark.kernel_scores(kernel_scores)
+
+
+# %% tags=["solution"]
+def kernel_scores(query, support):
+    difference = query[:, None] - support[None]
+
+    def backward(dz):
+        ddifference = -2 * difference * dz[:, :, None]
+        # Each query was copied once for each item, and each item once for each query.
+        return ddifference.sum(axis=1), -ddifference.sum(axis=0)
+
+    return -(difference**2).sum(axis=2), backward
+
+
+# %% tags=["mistake"]
+def kernel_scores(query, support):
+    difference = query[:, None] - support[None]
+
+    def backward(dz):
+        ddifference = -2 * difference * dz[:, :, None]
+        return ddifference.sum(axis=1), ddifference.sum(axis=0)
+
+    return -(difference**2).sum(axis=2), backward
+
+
+# %% [markdown]
+r"""
+### Exercise 2: learn the scale
+
+A gradient step could make $\alpha$ negative, and then the query would attend to what it resembles
+least. So the library learns $\log \alpha$ instead. Write the backward pass of steps 2 and 3 with
+such a scale, from the probabilities back to `dcosine, dlog_alpha`.
+"""
+
+
+# %% tags=["exercise"]
+def vote(cosine, log_alpha, Y):
+    alpha = np.exp(log_alpha)
+    a, softmax_backward = softmax(alpha * cosine)  # (queries, items)
+
+    def backward(dP):  # (queries, way)
+        raise NotImplementedError
+
+    return a @ Y, backward
+
+
+mark.vote(vote)
+
+
+# %% tags=["solution"]
+def vote(cosine, log_alpha, Y):
+    alpha = np.exp(log_alpha)
+    a, softmax_backward = softmax(alpha * cosine)
+
+    def backward(dP):
+        dz = softmax_backward(dP @ Y.T)  # P = a Y is a linear layer with fixed weights
+        dalpha = (dz * cosine).sum()
+        return alpha * dz, alpha * dalpha  # the slope of α = exp(log α) is α
+
+    return a @ Y, backward
+
+
+# %% tags=["mistake"]
+def vote(cosine, log_alpha, Y):
+    a, softmax_backward = softmax(np.exp(log_alpha) * cosine)
+
+    def backward(dP):
+        dz = softmax_backward(dP @ Y.T)
+        return np.exp(log_alpha) * dz, (dz * cosine).sum()
+
+    return a @ Y, backward
+
+
+# %% [markdown]
+r"""
+## Recap
+
+- Attention is three steps: score, softmax, vote. It has no weights of its own, only a scale.
+- A large scale makes it the nearest neighbour. Distance scores make it kernel density estimation,
+  and silencing all but $b$ items makes it $b$ nearest neighbours.
+- The gradient of the scores is the attention given less the attention deserved.
+- Through a cosine, gradients turn vectors and never point along them.
+
+In the library: `layers/similarity.py`, `softmax.py`, `scale.py`, `attention.py` and `loss.py`. Its
+arrays have one more axis in front, so that several tasks can run at once.
+
+Next we build the encoder: [4. Convolution and pooling](04_convolution.ipynb).
+"""

@@ -1,0 +1,496 @@
+# %% [markdown]
+r"""
+# 5. Batch norm
+
+Each layer of a network multiplies the size of its input by some factor, and over many layers the
+factors compound. **Batch normalisation** (Ioffe and Szegedy, 2015) stops that, by resetting the
+mean and spread of each channel after each layer. It is the first layer we meet in which the
+examples of a batch affect one another. That makes its backward pass the hardest of the course, and
+its misuse the easiest way to report an accuracy that you do not have.
+
+**After this lesson you will be able to**
+
+- derive batch norm's backward pass step by step, and again in one line;
+- say why it behaves differently in training and in evaluation;
+- show how batch statistics let queries see each other, and test that they do not.
+"""
+
+# %% tags=["settings"]
+DATASET = "glyphs"  # or "omniglot"
+DATA_PATH = None  # a folder with your copy of Omniglot; None downloads it
+BACKEND = "numpy"  # or "cupy", for a GPU
+
+# %%
+# %matplotlib inline
+from dataclasses import replace
+
+import numpy as np
+
+import tinymatch
+from course.drawing import flow, panels
+from course.markers import batch_norm as mark
+from data_tools import load_episode
+from tinymatch import backend, check_gradients, layers
+
+rng = np.random.default_rng(0)
+
+# %% [markdown]
+r"""
+## The forward pass
+
+Batch norm treats each channel by itself, so we follow just one. Let $x_1, \dots, x_m$ be all of its
+values in the batch. For images that means every pixel of every image, so $m$ is the number of
+images times their height times their width. Find their mean $\mu$ and variance $v$, the **batch
+statistics**:
+
+$$\mu = \frac{1}{m} \sum_i x_i, \qquad c_i = x_i - \mu, \qquad v = \frac{1}{m} \sum_i c_i^2.$$
+
+Divide by the standard deviation $\sigma$, in which a tiny $\epsilon = 10^{-5}$ guards against
+dividing by zero. Then apply a learned gain $\gamma$ and shift $\beta$:
+
+$$\sigma = \sqrt{v + \epsilon}, \qquad \hat{x}_i = \frac{c_i}{\sigma}, \qquad
+y_i = \gamma \hat{x}_i + \beta.$$
+
+So $\hat{x}$ has mean 0 and variance 1, whatever came in. The network can still have any mean and
+spread it likes, but each is now set by one number, and not by all the weights that came before.
+
+Here is what that buys. We pass random data through twelve layers with ReLUs, with weights of three
+different sizes.
+"""
+
+# %%
+stacks, last = panels(2, width=4.2, sharey=True), {}
+for axes, normalised in zip(stacks, [False, True], strict=True):
+    for size in 0.08, 0.18, 0.4:
+        h, spreads = rng.standard_normal((256, 64)), []
+        for _ in range(12):
+            h = h @ (size * rng.standard_normal((64, 64)))
+            if normalised:
+                h = (h - h.mean(axis=0)) / np.sqrt(h.var(axis=0) + 1e-5)
+            h = np.maximum(h, 0)
+            spreads.append(h.std())
+        axes.semilogy(range(1, 13), spreads, "o-", markersize=4, label=f"weights of size {size}")
+        last[normalised, size] = spreads[-1]
+    axes.set(title="with batch norm" if normalised else "without", xlabel="layer")
+stacks[0].set_ylabel("standard deviation of the output")
+stacks[1].legend()
+
+assert last[False, 0.08] < 1e-3 and last[False, 0.4] > 1e3
+assert all(0.5 < last[True, size] < 0.7 for size in (0.08, 0.18, 0.4))
+
+# %% [markdown]
+r"""
+Without batch norm, the signal dies or explodes unless the weights are just right. With it, the
+three lines lie on top of one another.
+
+## The backward pass, the long way
+
+The parameters are easy. They were copied to all $m$ values, so their gradients are sums:
+
+$$\mathrm{d}\beta = \sum_i \mathrm{d}y_i, \qquad
+\mathrm{d}\gamma = \sum_i \mathrm{d}y_i \hat{x}_i.$$
+
+The input is harder, because changing $x_i$ also changes $\mu$ and $\sigma$, and so changes *every*
+output. When a formula is tangled, draw it as a graph of small steps. Then go through the boxes from
+right to left. Each box's gradient is a sum with one term for each arrow that leaves it.
+"""
+
+# %%
+flow(
+    {"x": (0, 1), "μ": (1, 0), "c": (2, 1), "v": (2.7, 0), "σ": (3.8, 0), "x̂": (4.5, 1)}
+    | {"y": (5.7, 1)},
+    [("x", "μ", ""), ("x", "c", "c = x − μ"), ("μ", "c", ""), ("c", "v", ""), ("v", "σ", "")]
+    + [("σ", "x̂", ""), ("c", "x̂", "x̂ = c / σ"), ("x̂", "y", "y = γ x̂ + β")],
+)
+
+# %% [markdown]
+r"""
+**1. $\hat{x}_i$** goes only into $y_i = \gamma \hat{x}_i + \beta$:
+
+$$\mathrm{d}\hat{x}_i = \gamma \ \mathrm{d}y_i.$$
+
+**2. $\sigma$** goes into every $\hat{x}_i = c_i / \sigma$, with slope $-c_i / \sigma^2$:
+
+$$\mathrm{d}\sigma = -\frac{1}{\sigma^2} \sum_i \mathrm{d}\hat{x}_i c_i.$$
+
+**3. $v$** goes into $\sigma = \sqrt{v + \epsilon}$, with slope $1 / (2\sigma)$:
+
+$$\mathrm{d}v = \frac{\mathrm{d}\sigma}{2 \sigma}.$$
+
+**4. $c_i$** has two arrows. It goes into $\hat{x}_i$ with slope $1 / \sigma$, and into $v$ with
+slope $2 c_i / m$:
+
+$$\mathrm{d}c_i = \frac{\mathrm{d}\hat{x}_i}{\sigma} + \frac{2 c_i}{m} \mathrm{d}v.$$
+
+**5. $\mu$** goes into every $c_i$, with slope $-1$:
+
+$$\mathrm{d}\mu = -\sum_i \mathrm{d}c_i.$$
+
+**6. $x_i$** has two arrows. It goes into $c_i$ with slope 1, and into $\mu$ with slope $1 / m$:
+
+$$\mathrm{d}x_i = \mathrm{d}c_i + \frac{\mathrm{d}\mu}{m}.$$
+
+No step needed any cleverness, and the code is a transcription. Here `x` has shape $(m, C)$, so that
+all $C$ channels are done at once.
+"""
+
+
+# %%
+def batch_norm_long(x, gamma, beta):
+    m = len(x)
+    c = x - x.mean(axis=0)
+    sigma = np.sqrt((c * c).mean(axis=0) + 1e-5)
+    x_hat = c / sigma
+
+    def backward(dy):
+        dx_hat = gamma * dy  # 1
+        dsigma = -(dx_hat * c).sum(axis=0) / sigma**2  # 2
+        dv = dsigma / (2 * sigma)  # 3
+        dc = dx_hat / sigma + 2 * c / m * dv  # 4
+        dmu = -dc.sum(axis=0)  # 5
+        dx = dc + dmu / m  # 6
+        return dx, (dy * x_hat).sum(axis=0), dy.sum(axis=0)
+
+    return gamma * x_hat + beta, backward
+
+
+x, gamma, beta = 3 * rng.standard_normal((7, 4)) + 2, rng.uniform(0.5, 2, 4), rng.standard_normal(4)
+report = check_gradients(batch_norm_long, x, gamma, beta)
+print(report)
+assert report
+
+# %% [markdown]
+r"""
+## The short way
+
+Now substitute each step into the next. Put 1 into 2, and use $c_i = \sigma \hat{x}_i$. The sum that
+appears is one we already have:
+
+$$\mathrm{d}\sigma = -\frac{\gamma}{\sigma} \sum_i \mathrm{d}y_i \hat{x}_i
+= -\frac{\gamma}{\sigma} \mathrm{d}\gamma, \qquad \text{so by 3,} \qquad
+\mathrm{d}v = -\frac{\gamma}{2 \sigma^2} \mathrm{d}\gamma.$$
+
+Put that into 4:
+
+$$\mathrm{d}c_i = \frac{\gamma \ \mathrm{d}y_i}{\sigma} -
+\frac{2 \sigma \hat{x}_i}{m} \cdot \frac{\gamma}{2 \sigma^2} \mathrm{d}\gamma
+= \frac{\gamma}{\sigma} \Big( \mathrm{d}y_i - \hat{x}_i \frac{\mathrm{d}\gamma}{m} \Big).$$
+
+Step 5 sums this over $i$. The $\hat{x}_i$ have mean 0, so the second term vanishes, and the first
+gives another sum we already have: $\mathrm{d}\mu = -\frac{\gamma}{\sigma} \mathrm{d}\beta$. Step 6
+finishes the job:
+
+$$\boxed{\mathrm{d}x_i = \frac{\gamma}{\sigma} \Big( \mathrm{d}y_i - \frac{\mathrm{d}\beta}{m} -
+\hat{x}_i \frac{\mathrm{d}\gamma}{m} \Big)}$$
+"""
+
+
+# %%
+def batch_norm(x, gamma, beta):
+    m = len(x)
+    sigma = np.sqrt(x.var(axis=0) + 1e-5)
+    x_hat = (x - x.mean(axis=0)) / sigma
+
+    def backward(dy):
+        dgamma, dbeta = (dy * x_hat).sum(axis=0), dy.sum(axis=0)
+        return gamma / sigma * (dy - dbeta / m - x_hat * dgamma / m), dgamma, dbeta
+
+    return gamma * x_hat + beta, backward
+
+
+theirs = layers.BatchNorm(4).to(dtype=np.float64)
+theirs.gamma.value[...], theirs.beta.value[...] = gamma, beta
+their_y, their_backward = theirs(x, training=True)
+dy = rng.standard_normal(x.shape)
+their_gradients = their_backward(dy), theirs.gamma.grad, theirs.beta.grad
+for version in batch_norm_long, batch_norm:
+    y, backward = version(x, gamma, beta)
+    assert np.allclose(y, their_y) and all(map(np.allclose, backward(dy), their_gradients))
+print("The long way, the short way and the library agree.")
+
+# %% [markdown]
+r"""
+### What the formula says
+
+If $\mu$ and $\sigma$ were constants, we should have only the first term,
+$\frac{\gamma}{\sigma} \mathrm{d}y_i$. The other two take away what batch norm would undo. Shifting
+all the inputs changes no output, so the gradient's mean is removed. Stretching them changes no
+output, so the part proportional to $\hat{x}$ is removed, as it was for the cosine in lesson 3.
+
+In a picture: plot $\mathrm{d}y$ against $\hat{x}$, and fit a straight line. Only what the line
+fails to explain gets through, multiplied by $\gamma / \sigma$.
+"""
+
+# %%
+x_hat, backward = batch_norm(rng.standard_normal((60, 1)), 1.0, 0.0)
+upstream = 1.5 + 0.8 * x_hat + 0.4 * rng.standard_normal(x_hat.shape)
+dx, dgamma, dbeta = backward(upstream)
+
+before, after = panels(2, width=4, sharey=True)
+before.scatter(x_hat, upstream, s=14)
+before.plot(x_hat, dbeta / 60 + x_hat * dgamma / 60, "C3")
+before.set(title="dy, and the line dβ/m + x̂ dγ/m", xlabel="x̂")
+after.scatter(x_hat, dx, s=14)
+after.axhline(0, color="C3")
+after.set(title="dx: what is left", xlabel="x̂")
+
+line = np.polyfit(x_hat[:, 0], upstream[:, 0], 1)
+assert np.allclose(line, [dgamma[0] / 60, dbeta[0] / 60], atol=1e-3)  # it is the best-fitting line
+assert abs(dx.sum()) < 1e-9 and np.allclose(backward(np.ones_like(dx))[0], 0)
+
+# %% [markdown]
+r"""
+Two things follow from that last assertion. The $\mathrm{d}x_i$ add up to zero, and that sum is the
+gradient of a bias in the layer before. Such a bias could never learn, which is why our convolutions
+have none. And an upstream gradient of all ones gives $\mathrm{d}x = 0$, so a check that used one
+would pass a backward pass that did nothing, as lesson 2 warned.
+
+## Training and evaluation
+
+Once trained, a model should give an answer for one image, whatever else happens to be in its batch.
+So during training batch norm also keeps **running statistics**. After each batch it moves them a
+tenth of the way towards that batch's own:
+
+$$\mu_\text{run} \leftarrow \mu_\text{run} + 0.1 (\mu - \mu_\text{run}), \qquad
+v_\text{run} \leftarrow v_\text{run} + 0.1 \Big( \frac{m}{m - 1} v - v_\text{run} \Big).$$
+
+(A sample lies a little closer to its own mean than to the true one, and $m / (m - 1)$ makes up for
+that.) In **evaluation mode** the layer uses these in place of the batch's. They are constants, so
+the backward pass is then just $\mathrm{d}x = \frac{\gamma}{\sigma} \mathrm{d}y$.
+
+In the library the mode is an argument: `layer(x, training=True)`. Below, a new layer is fed batches
+with mean 3 and variance 4.
+"""
+
+# %%
+norm, history = layers.BatchNorm(1).to(dtype=np.float64), []
+for _ in range(80):
+    batch = 3 + 2 * rng.standard_normal((64, 1))
+    norm(batch, training=True)
+    running = norm.running_mean.value[0], norm.running_variance.value[0]
+    history.append([[batch.mean(), batch.var()], running])
+
+history = np.array(history)  # (batches, batch's own or running, mean or variance)
+for k, axes in enumerate(panels(2, width=4, height=2.6)):
+    axes.plot(history[:, 0, k], ".", color="0.6", label="each batch's own")
+    axes.plot(history[:, 1, k], label="running")
+    axes.set(title=["mean", "variance"][k], xlabel="batch")
+axes.legend()
+
+assert np.allclose(running, [3, 4], atol=0.6)
+assert np.allclose(
+    norm(batch, training=False)[0], (batch - running[0]) / np.sqrt(running[1] + 1e-5)
+)
+
+# %% [markdown]
+r"""
+The running statistics take some tens of batches to arrive. If a model looks fine in training and
+hopeless in evaluation after only a few steps, this lag is the first thing to suspect.
+
+## How queries leak into each other
+
+Suppose that we forget to switch modes, and test with batch statistics. Nothing crashes, and the
+accuracy may even go up. Here is how, in the smallest case.
+
+Class 0 gives numbers around −0.5 and class 1 around +0.5, each spread in a bell curve with a
+standard deviation of 1. They overlap, so the best that anyone can do with one number is to look at
+its sign, which is right 69% of the time. Now test in batches of two, and take the sign *after*
+normalising each batch.
+"""
+
+
+# %%
+def accuracy_of_sign(classes, use_batch_statistics):  # classes is (2, batches): a column a batch
+    values = classes - 0.5 + rng.standard_normal(classes.shape)
+    if use_batch_statistics:
+        values, _ = batch_norm(values, 1.0, 0.0)
+    return np.mean((values > 0) == classes)
+
+
+first = rng.integers(2, size=100_000)
+one_of_each, two_alike = np.stack([first, 1 - first]), np.stack([first, first])
+results = {
+    "each query by itself": accuracy_of_sign(one_of_each, False),
+    "batch statistics, one query of each class": accuracy_of_sign(one_of_each, True),
+    "batch statistics, both of one class": accuracy_of_sign(two_alike, True),
+}
+for name, accuracy in results.items():
+    print(f"{accuracy:.0%}  {name}")
+assert np.allclose(list(results.values()), [0.69, 0.76, 0.50], atol=0.01)
+
+# %% [markdown]
+r"""
+We have beaten the best possible score! After normalising, the larger of the two numbers is always
+positive and the smaller negative. So the model is now answering an easier question, "which of these
+two is class 1?", and exploiting the fact that the test has one of each. Take that fact away, and it
+falls to guessing.
+
+Few-shot test episodes are built in just this way, with the same number of queries from every class.
+Real users make no such promise. (Methods that look at all the queries together on purpose are
+called *transductive*. They answer a different question, and their scores should not be compared
+with ours.)
+
+The leak is there in a real network too. We train a small one with the library's `fit`, which the
+next lesson opens up. Then we fix a support set and one query, and ask what probability the model
+gives to that query's true class. We ask twelve times, changing only which four other queries share
+its batch, and we do that for eight queries.
+"""
+
+# %%
+config = tinymatch.Config().replace(dataset=DATASET, path=DATA_PATH, backend=BACKEND)
+config = config.replace(width=16, way=30, steps=80, rate=0.01, eval_every=0)  # 16 filters a layer
+data = tinymatch.load_dataset(config)
+model = tinymatch.build_model(config, data)
+tinymatch.fit(model, data, config, progress_bar=False)
+trained = model.arrays()
+
+drawn = data.val.draw(rng, way=5, shot=1, queries=10)  # positions in data.val.items, not yet images
+xp = backend.load(BACKEND)
+items = xp.asarray(data.val.items)
+
+
+def probability_of_truth(query, training):
+    batch = [query, *rng.choice(np.arange(8, 50), 4, replace=False)]  # it, and four companions
+    chosen = replace(drawn, query=drawn.query[:, batch], query_labels=drawn.query_labels[:, batch])
+    scores, _ = model(load_episode(items, chosen, xp), training=training)
+    model.load_arrays(trained)  # training mode has moved the running statistics: put them back
+    attention, _ = layers.softmax(backend.to_host(scores)[0, 0])  # the first query's
+    return attention[drawn.support_labels[0] == drawn.query_labels[0, query]].sum()
+
+
+swings = {}
+for axes, training in zip(panels(2, width=4.2, sharey=True), [True, False], strict=True):
+    tries = np.array([[probability_of_truth(q, training) for q in range(8)] for _ in range(12)])
+    axes.plot(tries.T, "o", color="C0", alpha=0.35)
+    name = "batch statistics" if training else "running statistics"
+    axes.set(title=name, xlabel="query", ylabel="P(true class)", ylim=(-0.05, 1.05))
+    swings[training] = np.ptp(tries, axis=0).max()
+    print(f"With {name}, a query's probability moves by up to {swings[training]:.2f}.")
+assert swings[True] > 0.05 and swings[False] < 1e-4
+
+# %% [markdown]
+r"""
+Each column holds twelve dots. On the left they scatter: the answer depends on the company. On the
+right they coincide. No gradient check can find this mistake, since both modes have perfectly good
+gradients. It needs a test of its own: **a query must score the same alone as in any batch.**
+
+## Exercises
+
+### Exercise 1: layer norm
+
+**Layer norm** takes the mean and variance of each *row*, over one example's own features. It needs
+no running statistics, and cannot leak. Write its backward pass. There is no $\gamma$ or $\beta$
+here.
+"""
+
+
+# %% tags=["exercise"]
+def layer_norm(x):  # (n, d)
+    sigma = np.sqrt(x.var(axis=1, keepdims=True) + 1e-5)
+    x_hat = (x - x.mean(axis=1, keepdims=True)) / sigma
+
+    def backward(dy):
+        raise NotImplementedError
+
+    return x_hat, backward
+
+
+mark.layer_norm(layer_norm)
+
+
+# %% tags=["solution"]
+def layer_norm(x):
+    sigma = np.sqrt(x.var(axis=1, keepdims=True) + 1e-5)
+    x_hat = (x - x.mean(axis=1, keepdims=True)) / sigma
+
+    def backward(dy):
+        # The boxed formula with γ = 1. dβ/m and dγ/m were means over the values normalised
+        # together, and those now lie along a row.
+        shift = dy.mean(axis=1, keepdims=True)
+        stretch = (dy * x_hat).mean(axis=1, keepdims=True)
+        return (dy - shift - x_hat * stretch) / sigma
+
+    return x_hat, backward
+
+
+# %% tags=["mistake"]
+def layer_norm(x):
+    sigma = np.sqrt(x.var(axis=1, keepdims=True) + 1e-5)
+    return (x - x.mean(axis=1, keepdims=True)) / sigma, lambda dy: dy / sigma
+
+
+# %% [markdown]
+r"""
+### Exercise 2: make batch norm vanish
+
+In evaluation mode, batch norm only multiplies and adds constants, so it can be folded into the
+layer before it at no cost. Return `W2, b2` such that `x @ W2 + b2` equals batch norm applied to
+`x @ W`. Here `W` has shape $(p, C)$, and the other four have shape $(C)$.
+"""
+
+
+# %% tags=["exercise"]
+def fold(W, gamma, beta, running_mean, running_variance):
+    raise NotImplementedError
+
+
+mark.fold(fold)
+
+
+# %% tags=["solution"]
+def fold(W, gamma, beta, running_mean, running_variance):
+    # γ (x W − μ) / σ + β  =  x (W γ/σ) + (β − μ γ/σ)
+    gain = gamma / np.sqrt(running_variance + 1e-5)
+    return W * gain, beta - running_mean * gain
+
+
+# %% tags=["mistake"]
+def fold(W, gamma, beta, running_mean, running_variance):
+    return W * gamma / np.sqrt(running_variance + 1e-5), beta - running_mean
+
+
+# %% [markdown]
+r"""
+### Exercise 3: a leak detector
+
+`predict` maps a batch of shape $(n, d)$ to outputs with one row for each example. Return `True` if
+any example's output depends on the rest of the batch. The marker will try you on several models,
+some honest and some not.
+"""
+
+
+# %% tags=["exercise"]
+def leaks(predict, batch):
+    raise NotImplementedError
+
+
+mark.leaks(leaks)
+
+
+# %% tags=["solution"]
+def leaks(predict, batch):
+    alone = np.concatenate([predict(batch[i : i + 1]) for i in range(len(batch))])
+    return not np.allclose(alone, predict(batch))  # not ==, as rounding may vary with batch size
+
+
+# %% tags=["mistake"]
+def leaks(predict, batch):
+    return not np.allclose(predict(batch[::-1])[::-1], predict(batch))
+
+
+# %% [markdown]
+r"""
+## Recap
+
+- To differentiate a tangled formula, draw its graph, and add one term for each outgoing arrow.
+  Simplify afterwards, and check the short form against the long.
+- Batch norm's backward pass removes from $\mathrm{d}y$ its mean and its part along $\hat{x}$, and
+  multiplies the rest by $\gamma / \sigma$.
+- Training uses batch statistics, and evaluation uses running ones.
+- Batch statistics at test time let queries inform each other.
+
+In the library: `layers/batchnorm.py`.
+
+We now have every part of a Matching Network. Time to train one:
+[6. Episodic training](06_episodic_training.ipynb).
+"""

@@ -1,0 +1,493 @@
+# %% [markdown]
+r"""
+# 8. Full context embeddings
+
+What matters about a drawing depends on what you must tell it from. Among O, X and L, a rough
+outline is enough. Between O and Q, everything hangs on one small tail. Yet our encoder embeds each
+item alone, with no idea what else is in the episode. The Matching Networks paper's remedy is **full
+context embeddings**, or FCE: let every embedding depend on the whole support set.
+
+**After this lesson you will be able to**
+
+- write the attention LSTM, with which a query reads the support set, and its backward pass;
+- watch attention find the clue that a task depends on;
+- say which part of FCE depends on the order of the support set;
+- judge when context is worth its cost.
+"""
+
+# %% tags=["settings"]
+DATASET = "glyphs"  # or "omniglot"
+DATA_PATH = None  # a folder with your copy of Omniglot; None downloads it
+BACKEND = "numpy"  # or "cupy", for a GPU
+
+# %%
+# %matplotlib inline
+from dataclasses import replace
+
+import numpy as np
+
+import tinymatch
+from course.drawing import flow, panels, show_card_attention
+from course.markers import full_context as mark
+from data_tools import load_cards, sample_episode
+from tinymatch import check_gradients, layers
+
+rng = np.random.default_rng(0)
+
+# %% [markdown]
+r"""
+## A task that needs context
+
+Here is a card game. Each of five support cards has a colour and a shape of its own, and is a class
+by itself. A query has the colour of one card and the shape of another: its two *candidates*. Which
+is the answer? That depends on the rule, "by colour" or "by shape", which is drawn afresh for each
+task, and written on just one of the support cards, the *rule card*.
+
+A card reaches the model as 18 numbers: one-hot vectors for its colour (8) and its shape (8), and
+two for the rule, which are zero except on the rule card. Below is a task of each kind. The support
+cards run along the top and the queries down the side, and dark squares mark the answers.
+"""
+
+# %%
+cards = load_cards()
+deals = sample_episode(cards.val, rng, tasks=400)  # support and query are each (400, 5, 18)
+answer = deals.query_labels[:, :, None] == deals.support_labels[:, None]  # (tasks, queries, items)
+
+by_colour, by_shape = deals.support[:, :, 16:].any(axis=1).argmax(axis=0)  # the first of each kind
+for task, axes in zip([by_colour, by_shape], panels(2, width=3.6, height=3.6), strict=True):
+    show_card_attention(axes, deals.support[task], deals.query[task], answer[task])
+
+# %% [markdown]
+r"""
+Think of a query for which neither candidate is the rule card. Those three cards look exactly the
+same under either rule, so a model that embeds each card alone can only toss a coin. The information
+has to travel from the rule card to the others.
+
+## Two ways for it to travel
+
+From now on, write $f$ for a query's embedding and $g_i$ for a support item's, as the paper does.
+Primes mark what the encoder gives, before any context: $f'$ and $g'_i$.
+
+**The support items can read each other.** This is lesson 7's bi-LSTM, run over the support set as
+if it were a sequence:
+
+$$g_i = \overrightarrow{h}_i + \overleftarrow{h}_i + g'_i.$$
+
+**The query can read the support set.** For this we use attention again, with a twist. In lesson 3,
+the weights averaged the items' *labels*. Now they average the *embeddings* themselves. Given a
+vector $h$ that says what we are looking for, a **read** is
+
+$$a_i = \frac{e^{h \cdot g_i}}{\sum_j e^{h \cdot g_j}}, \qquad r = \sum_i a_i g_i.$$
+
+The **attention LSTM**, or attLSTM, makes $K$ such reads, and after each one lets an LSTM cell
+revise the query. Starting from $h_0 = f'$ and $c_0 = 0$, for $t = 1, \dots, K$:
+
+$$r_t = \mathrm{read}(h_{t-1}, g), \qquad
+(\hat{h}_t, c_t) = \mathrm{cell}([f', r_t], \ h_{t-1}, \ c_{t-1}), \qquad
+h_t = \hat{h}_t + f'.$$
+
+The cell's three arguments are its input, its state and its memory. Adding $f'$ to its output is a
+skip connection, as in the bi-LSTM. We take $K = 3$. The final embedding is $f = h_K$, and we
+compare it with the $g_i$ by cosine as before. Notice that this LSTM's steps do not run along the
+items. Each is one more look at *all* of them, guided by what the last look found. Here is one step,
+leaving out the memory:
+"""
+
+# %%
+flow(
+    {"h before": (0, 1), "read": (1, 0), "support g": (0, -0.6), "cell": (2, 1), "f′": (2.5, 2.2)}
+    | {"+": (3, 1), "h after": (4, 1)},
+    [("h before", "read", ""), ("support g", "read", ""), ("read", "cell", "r")]
+    + [("h before", "cell", "state"), ("f′", "cell", ""), ("f′", "+", "")]
+    + [("cell", "+", "ĥ"), ("+", "h after", "")],
+    width=7.5,
+)
+
+# %% [markdown]
+r"""
+## The backward pass
+
+### Of one read
+
+Stack the queries' vectors as the rows of $H$, of shape (queries, $d$), and the support as $G$, of
+shape (items, $d$). A read is two matrix products with a softmax between them:
+
+$$Z = H G^\top, \qquad A = \mathrm{softmax}(Z), \qquad R = A G.$$
+
+$Z$ and $A$ have shape (queries, items), and the softmax runs along each row, over the *items*.
+Going back through the last product gives $\mathrm{d}A = \mathrm{d}R \ G^\top$. Lesson 3's softmax
+turns that into $\mathrm{d}Z$. The first product then gives $\mathrm{d}H$. And $G$ appears in both
+products, once to be matched against and once to be read out, so it collects two terms:
+
+$$\mathrm{d}H = \mathrm{d}Z \ G, \qquad
+\mathrm{d}G = \mathrm{d}Z^\top H + A^\top \mathrm{d}R.$$
+
+### Of the loop
+
+Count the arrows that leave each box of the diagram.
+
+- $h_{t-1}$ is the cell's state, and also steers the read: two terms.
+- $f'$ goes into the cell and into the skip connection at every step, and is $h_0$ as well:
+  $2K + 1$ terms.
+- $G$ is read at every step: $K$ terms, each of them the sum above.
+
+We write it for one task, with `f` for $f'$. The cell is the library's: one step of lesson 7's LSTM.
+"""
+
+
+# %%
+def read(H, G):
+    A, softmax_backward = layers.softmax(H @ G.T)
+
+    def backward(dR):
+        dZ = softmax_backward(dR @ G.T)
+        return dZ @ G, dZ.T @ H + A.T @ dR
+
+    return A @ G, backward
+
+
+def att_lstm(f, G, cell, K=3):  # (queries, d), (items, d) -> (queries, d)
+    d = f.shape[1]
+    h, c, backwards = f, np.zeros_like(f), []
+    for _ in range(K):
+        r, read_backward = read(h, G)
+        (h_hat, c), cell_backward = cell(np.concatenate([f, r], axis=1), h, c)
+        h = h_hat + f
+        backwards.append((read_backward, cell_backward))
+
+    def backward(dh):
+        df, dG, dc = np.zeros_like(f), np.zeros_like(G), np.zeros_like(f)
+        for read_backward, cell_backward in reversed(backwards):
+            dinput, dstate, dc = cell_backward(dh, dc)
+            df += dh + dinput[:, :d]  # the skip connection, and the cell's input
+            dsteering, dG_now = read_backward(dinput[:, d:])
+            dG += dG_now
+            dh = dstate + dsteering
+        return df + dh, dG  # what is left is the gradient of h₀, which was f too
+
+    return h, backward
+
+
+theirs = layers.AttLSTM(4, rng, steps=3)
+f, G, dh = rng.standard_normal((3, 4)), rng.standard_normal((5, 4)), rng.standard_normal((3, 4))
+report = check_gradients(att_lstm, f, G, theirs.cell, layer=theirs.cell)
+print(report)
+
+(h, backward), (their_h, their_backward) = att_lstm(f, G, theirs.cell), theirs(f[None], G[None])
+assert report and np.allclose(h, their_h)
+assert all(map(np.allclose, backward(dh), their_backward(dh[None])))
+print("It equals the library's AttLSTM.")
+
+# %% [markdown]
+r"""
+## Playing the game
+
+We train four models: with no context, with each half of FCE, and with both. The encoder is a single
+linear layer. These models are so small that they always run on NumPy.
+"""
+
+# %%
+game = tinymatch.Config().replace(dataset="cards", encoder="linear", width=32, tasks=32)
+game = game.replace(steps=300, rate=0.01, clip=1, eval_every=0)
+variants = {
+    "no context": game,
+    "bi-LSTM": game.replace(support_context=True),
+    "attLSTM": game.replace(query_context=True),
+    "both": game.replace(support_context=True, query_context=True),
+}
+players = {}
+for name, settings in variants.items():
+    players[name] = tinymatch.build_model(settings, cards)
+    tinymatch.fit(players[name], cards, settings, progress_bar=False)
+    score = tinymatch.measure_accuracy(players[name], cards.val, episodes=500)
+    print(f"{name:<12}{score}")
+    assert abs(score.accuracy - 0.5) < 0.07 if name == "no context" else score.accuracy > 0.97
+
+# %% [markdown]
+r"""
+Without context the model narrows five cards down to two, and guesses. Either half of FCE is enough
+to solve the game.
+
+## Watching attention find the rule
+
+In the model with only the attLSTM, the support cards never see each other. The rule can reach a
+query in one way alone: through a read. So let us look at the reads. Each row below is one query's
+attention over the five cards. Read $t$ is steered by $h_{t-1}$, which we get by stopping our own
+`att_lstm` early. The task is the one "by shape" from the first picture.
+"""
+
+# %%
+reader = players["attLSTM"]
+cell, alpha = reader.head.query_context.cell, reader.head.scale.alpha
+
+
+def look(support, query, readable=slice(None)):
+    """The attention of each of the three reads, and then of the final match: (4, queries, 5)."""
+    f, G = reader.encoder.infer(query), reader.encoder.infer(support)
+    h = [att_lstm(f, G[readable], cell, K)[0] for K in range(4)]
+    scores = [h[t] @ G.T for t in range(3)] + [alpha * layers.cosine(h[3], G)[0]]
+    return layers.softmax(np.stack(scores))[0]
+
+
+stages = ["read 1", "read 2", "read 3", "final match"]
+task = deals.support[by_shape], deals.query[by_shape]
+for axes, stage, weights in zip(panels(4, 2.7, 3.1), stages, look(*task), strict=True):
+    show_card_attention(axes, *task, weights)
+    axes.set_title(stage)
+
+# %% [markdown]
+r"""
+Look down the rule card's column: it draws attention even from queries that share neither its colour
+nor its shape. Nobody told the model to look there. It learned to, because that lowered the loss.
+
+One task could be a fluke, so let us average all 400. To keep the roles apart, we count only the
+queries for which the rule card is not itself a candidate. The *decoy* is the candidate that the
+other rule would have chosen.
+"""
+
+# %%
+looks = np.stack(list(map(look, deals.support, deals.query)), axis=1)  # (4, tasks, queries, items)
+
+candidate = deals.query @ deals.support.swapaxes(1, 2) > 0  # it shares a colour or a shape
+rule = np.broadcast_to(deals.support[:, None, :, 16:].any(axis=3), answer.shape)
+counted = ~(rule & candidate).any(axis=2, keepdims=True)
+roles = {
+    "the rule card": rule,
+    "the answer": answer,
+    "the decoy": candidate & ~answer,
+    "each other card": ~candidate & ~rule,
+}
+paid = {name: looks[:, role & counted].mean(axis=1) for name, role in roles.items()}
+
+axes = panels(width=7)
+for k, (name, colour) in enumerate(zip(paid, ["C3", "C2", "C1", "0.6"], strict=True)):
+    axes.bar(np.arange(4) + 0.2 * (k - 1.5), paid[name], 0.19, color=colour, label=name)
+axes.set_xticks(range(4), stages)
+axes.set_ylabel("mean attention")
+axes.legend(loc="upper left", ncols=2)
+
+assert paid["the rule card"][0] > 2 * paid["each other card"][0]
+assert abs(paid["the answer"][0] - paid["the decoy"][0]) < 0.05
+assert paid["the answer"][2] > 1.5 * paid["the decoy"][2] and paid["the answer"][3] > 0.9
+
+# %% [markdown]
+r"""
+In the first read, the query cannot yet know the rule, and it weighs the answer and the decoy alike.
+But it already picks out the rule card from the other bystanders. Once it has read that card, the
+tie is broken, and attention drains from the decoy to the answer.
+
+Attention shows where a model looks, and that need not be why it decides. The way to find out is to
+interfere. If our story is right, then rewriting the rule should send the queries to their decoys,
+and hiding the rule card from the reads should leave them guessing.
+"""
+
+
+# %%
+def chosen(role, final_attention):
+    """How often the card with this role wins the final match, among the counted queries."""
+    winner = final_attention == final_attention.max(axis=2, keepdims=True)
+    return winner[roles[role] & counted].mean()
+
+
+rewritten = deals.support[:, :, [*range(16), 17, 16]]  # swap the rule's two numbers
+trials = {
+    "as dealt": map(look, deals.support, deals.query),
+    "rule rewritten": map(look, rewritten, deals.query),
+    "rule card hidden": map(look, deals.support, deals.query, ~rule[:, 0]),  # `readable` cards
+}
+outcomes = {}
+for name, trial in trials.items():
+    final = np.stack([attention[-1] for attention in trial])
+    outcomes[name] = chosen("the answer", final), chosen("the decoy", final)
+    print("{:<18}answer {:4.0%}   decoy {:4.0%}".format(name, *outcomes[name]))
+assert outcomes["as dealt"][0] > 0.95 and outcomes["rule rewritten"][1] > 0.95
+assert 0.35 < outcomes["rule card hidden"][0] < 0.65
+
+# %% [markdown]
+r"""
+## A set has no order
+
+A support set is a *set*: shuffling it should change nothing. A read is a sum over the items, and a
+sum does not care about order, so the attLSTM respects this. The bi-LSTM does not, since it reads
+the items as a sequence. Let us shuffle each task's support cards, along with their labels, and see
+how far the probabilities move.
+"""
+
+# %%
+order = np.array([2, 4, 0, 3, 1])
+shuffled = replace(
+    deals, support=deals.support[:, order], support_labels=deals.support_labels[:, order]
+)
+for name, player in players.items():
+    before, after = player.probabilities(deals), player.probabilities(shuffled)
+    moved, changed = np.abs(before - after).max(), (before.argmax(2) != after.argmax(2)).mean()
+    print(f"{name:<12}largest change in a probability {moved:.0e}; answers changed {changed:.1%}")
+    assert (moved > 1e-4) == (name in ("bi-LSTM", "both"))
+    assert changed < 0.02
+
+# %% [markdown]
+r"""
+For the models without a bi-LSTM, any change is mere rounding. With one, it is real, although it
+seldom changes an answer: these models were trained on shuffled support sets, and have learned that
+order means nothing. But they had to *learn* it. Had the rule card always come first in training,
+nothing would have taught the bi-LSTM to find it anywhere else. This is one reason why lesson 6's
+sampler shuffles.
+
+## And on characters?
+
+The card game was built to need context. Is handwriting like that? We train lesson 6's small encoder
+with and without FCE, with three seeds each, and score them on the same validation episodes.
+"""
+
+# %%
+config = tinymatch.Config().replace(dataset=DATASET, path=DATA_PATH, backend=BACKEND)
+config = config.replace(width=16, way=20, tasks=2, steps=100, rate=0.01, eval_every=0)
+data = tinymatch.load_dataset(config)
+
+axes, mean = panels(width=4.5), {}
+for k, (name, fce) in enumerate([("no context", False), ("FCE", True)]):
+    scores = []
+    for seed in range(3):
+        settings = config.replace(support_context=fce, query_context=fce, seed=seed)
+        model = tinymatch.build_model(settings, data)
+        tinymatch.fit(model, data, settings, progress_bar=False)
+        scores.append(tinymatch.measure_accuracy(model, data.val, way=20, episodes=150))
+    accuracy, ci95 = np.array([(score.accuracy, score.ci95) for score in scores]).T
+    axes.errorbar(k + np.array([-0.12, 0, 0.12]), 100 * accuracy, 100 * ci95, fmt="o")
+    mean[name], size = accuracy.mean(), sum(p.value.size for p in model.parameters().values())
+    print(f"{name:<12}{mean[name]:.1%} (mean of 3 seeds), with {size:,} parameters")
+axes.set_xticks(range(2), list(mean))
+axes.set(ylabel="20-way 1-shot accuracy (%)", xlim=(-0.5, 1.5))
+if DATASET == "glyphs":
+    assert abs(mean["FCE"] - mean["no context"]) < 0.07
+
+# %% [markdown]
+r"""
+Each dot is one seed, with its 95% interval. On glyphs, the two means lie within a few points of
+each other, and a change of seed alone can move a score by that much. For twice the parameters, we
+can show no gain. Three short runs cannot rule out a small one, but this is nothing like the card
+game's leap from 50% to 100%.
+
+That agrees with the paper, which found that FCE did not help on Omniglot, though it gained a few
+points on the much harder task of classifying photographs. It makes sense: what makes two drawings
+the same character hardly depends on which other characters are present, so a good fixed embedding
+leaves context little to do.
+
+And context is costly. An LSTM with inputs of width $p$ and a state of width $d$ has $4d(p + d)$
+weights. That is $8d^2$ for each direction of the bi-LSTM and $12d^2$ for the attLSTM, whose input
+is $2d$ wide: $28d^2$ in all.
+"""
+
+# %%
+d = 64  # Conv-4's embedding of a 28×28 drawing
+context = tinymatch.Matching(
+    support_context=layers.BiLSTM(d, rng), query_context=layers.AttLSTM(d, rng)
+)
+assert sum(p.value.size for p in context.parameters().values() if p.value.ndim == 2) == 28 * d * d
+print(f"Drawings, d = {d}: {28 * d * d:,} weights.")
+print(f"84×84 photographs, d = {5 * 5 * d:,}: {28 * (5 * 5 * d) ** 2:,} weights.")
+
+# %% [markdown]
+r"""
+So use FCE when the task itself changes from episode to episode, and check it against the plain
+model.
+
+## Exercises
+
+### Exercise 1: keys and values
+
+Our read used each $g_i$ twice. Give the two uses separate arrays, a **key** to be matched against
+and a **value** to be read out, and divide the scores by $\sqrt{d}$ so that they do not grow with
+the width. You then have the attention of the Transformer, the network behind large language models.
+Return `dH, dkeys, dvalues`.
+"""
+
+
+# %% tags=["exercise"]
+def look_up(H, keys, values):  # (queries, d), (items, d), (items, e) -> (queries, e)
+    root_d = np.sqrt(H.shape[1])
+    A, softmax_backward = layers.softmax(H @ keys.T / root_d)
+
+    def backward(dR):
+        raise NotImplementedError
+
+    return A @ values, backward
+
+
+mark.look_up(look_up)
+
+
+# %% tags=["solution"]
+def look_up(H, keys, values):
+    root_d = np.sqrt(H.shape[1])
+    A, softmax_backward = layers.softmax(H @ keys.T / root_d)
+
+    def backward(dR):
+        dproducts = softmax_backward(dR @ values.T) / root_d
+        return dproducts @ keys, dproducts.T @ H, A.T @ dR  # the two terms of dG, now apart
+
+    return A @ values, backward
+
+
+# %% tags=["mistake"]
+def look_up(H, keys, values):
+    A, softmax_backward = layers.softmax(H @ keys.T / np.sqrt(H.shape[1]))
+
+    def backward(dR):
+        dZ = softmax_backward(dR @ values.T)
+        return dZ @ keys, dZ.T @ H, A.T @ dR
+
+    return A @ values, backward
+
+
+# %% [markdown]
+r"""
+### Exercise 2: context without order
+
+Let the support set read *itself*, in place of the bi-LSTM: $G + \mathrm{read}(G, G)$. This is
+**self-attention**. Shuffling the items now only shuffles the outputs. Write both passes, using
+`read`.
+"""
+
+
+# %% tags=["exercise"]
+def self_attention(G):  # (items, d) -> (items, d)
+    raise NotImplementedError
+
+
+mark.self_attention(self_attention)
+
+
+# %% tags=["solution"]
+def self_attention(G):
+    R, read_backward = read(G, G)
+
+    def backward(dy):
+        as_reader, as_read = read_backward(dy)
+        return dy + as_reader + as_read  # G was used three times
+
+    return G + R, backward
+
+
+# %% tags=["mistake"]
+def self_attention(G):
+    R, read_backward = read(G, G)
+    return G + R, lambda dy: dy + read_backward(dy)[1]
+
+
+# %% [markdown]
+r"""
+## Recap
+
+- Full context embeddings let the support items read each other (the bi-LSTM), and let each query
+  read the support set (the attLSTM).
+- A read is attention that averages embeddings. Its backward pass, and the loop's, come from
+  counting how many times each array was used.
+- Reads ignore the support set's order. The bi-LSTM does not, so shuffle.
+- Context solves tasks whose rule changes from one episode to the next. It showed no clear gain on
+  our characters.
+
+In the library: `layers/attlstm.py` and `models/heads.py`. You have now derived every backward pass
+in a Matching Network. Open any of those files, cover its `backward`, and write it yourself: the
+checker will tell you when you are right.
+"""
