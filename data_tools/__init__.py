@@ -6,9 +6,11 @@ from data_tools.cards import load_cards
 from data_tools.cifar import load_fc100
 from data_tools.episodes import Episode, TaskSource
 from data_tools.errors import DataError
+from data_tools.folder import load_folder
 from data_tools.glyphs import draw_glyphs, load_glyphs
 from data_tools.miniimagenet import load_miniimagenet
 from data_tools.omniglot import load_lake_runs, load_omniglot
+from data_tools.preprocessing import Preprocessing
 from data_tools.split import Dataset, Split, split_by_class
 from data_tools.words import load_text
 
@@ -17,6 +19,7 @@ __all__ = [
     "DataError",
     "Dataset",
     "Episode",
+    "Preprocessing",
     "Split",
     "TaskSource",
     "draw_glyphs",
@@ -24,6 +27,7 @@ __all__ = [
     "load_cards",
     "load_episode",
     "load_fc100",
+    "load_folder",
     "load_glyphs",
     "load_items",
     "load_lake_runs",

@@ -1,4 +1,11 @@
-"""From a photograph or an export of a drawn symbol to the one form that a model is trained on."""
+"""From a photograph or an export of a drawn symbol to the one form that a model is trained on.
+
+Find the ink, keep the symbol, thin its strokes to their centre lines, and draw those again with
+one pen, in one place, at one size. Paper, colour, pen and framing are all gone by then, so a model
+has no need to learn to ignore them.
+
+The bundled weights were trained on this file's output. A change to it needs a new training.
+"""
 
 from functools import cache
 
@@ -6,38 +13,65 @@ import numpy as np
 from PIL import Image
 
 from data_tools.episodes import Array
+from data_tools.errors import DataError
+from data_tools.ink import find_ink
 
-GRID = 64
-SPREAD = 0.27
-REACH = 0.45
-PEN = 1 / 28
+PAGE = 1024  # a larger picture is shrunk to at most this many pixels a side
+GRID = 64  # cells across a symbol while it is thinned
+SMALLEST = 4  # pixels across a symbol
+MOST_MARKS = 40  # more separate marks than this are grain or dirt
+
+# As fractions of the result's width:
+SPREAD = 0.27  # the strokes' root-mean-square distance from their centre
+REACH = 0.45  # how far from the centre a stroke may go
+PEN = 1.5 / 28
+
+Box = tuple[slice, slice]
 
 
 def prepare_drawing(image: Image.Image, size: int = 28) -> Array:
-    ink = np.asarray(image.convert("L")) < 128
-    return redraw(centre_lines(symbol_in(ink)), size)
+    """An upright, opaque picture of one symbol, as uint8 (size, size, 1) with ink = 255."""
+    return redraw(centre_lines(find_symbol(image.convert("L"))), size)
 
 
-def symbol_in(ink: Array) -> Array:
-    """The ink less dust and far-off specks, cropped to what is left."""
+def find_symbol(page: Image.Image) -> Array:
+    """The symbol's ink as booleans, cropped to its extent."""
+    shrink = -(-max(page.size) // PAGE)
+    ink = find_ink(page.reduce(shrink))
+    if ink.any():
+        ink = _without_specks(ink)
+        rows, columns = _box(ink)
+        symbol = ink[rows, columns]
+        if shrink > 1 and max(symbol.shape) < 2 * GRID:  # too little is left: look again, closer
+            rows, columns = _widened((rows, columns), max(symbol.shape) // 2 + 4)
+            close_up = np.asarray(page)[
+                shrink * rows.start : shrink * rows.stop,
+                shrink * columns.start : shrink * columns.stop,
+            ]
+            if max(close_up.shape) < max(page.size):
+                return find_symbol(Image.fromarray(close_up))
+        if max(symbol.shape) >= SMALLEST:
+            return symbol
+    raise DataError("It is blank, or its strokes are too faint or too small to find.")
+
+
+def _without_specks(ink: Array) -> Array:
+    """Drop what is smaller than a touch of the pen, and small marks far from the main strokes."""
     from scipy import ndimage
 
-    ink = ink[_box(ink)]
     marks, count = ndimage.label(ink, np.ones((3, 3)))
     if count == 1:
         return ink
     areas = np.bincount(marks[ink], minlength=count + 1)
-    rows, columns = _box((areas >= 0.1 * areas.max())[marks])  # of the main strokes
-    reach = max(rows.stop - rows.start, columns.stop - columns.start) // 2
-    near = marks[
-        max(rows.start - reach, 0) : rows.stop + reach,
-        max(columns.start - reach, 0) : columns.stop + reach,
-    ]
+    main = (areas >= 0.1 * areas.max()).take(marks)
+    box = _box(main)
     kept = np.zeros(count + 1, dtype=bool)
-    kept[near] = True
-    kept &= areas >= min(_pen_width(ink) ** 2 / 2, 0.1 * areas.max())  # a dot is a pen's width
-    ink = kept[marks]
-    return ink[_box(ink)]
+    kept[marks[_widened(box, max(main[box].shape) // 2)]] = True
+    # Much dirt would pass for a fine pen, so then only the main strokes are measured.
+    dot = _pen_width(ink) ** 2 / 2 if count <= MOST_MARKS else 2 * _pen_width(main) ** 2 + 4
+    kept &= areas >= min(dot, 0.1 * areas.max())
+    symbol: Array = kept.take(marks)
+    return symbol
 
 
 def centre_lines(symbol: Array) -> Array:
@@ -66,8 +100,9 @@ def redraw(points: Array, size: int) -> Array:
     pixels = (np.arange(size) + 0.5) / size - 0.5
     down, across = ((pixels[:, None] - points.T[:, None, :]) ** 2).astype(np.float32)
     distance = np.sqrt((down[:, None] + across).min(axis=2))  # to the nearest point
-    ink = np.clip(0.5 + size * (0.75 * PEN - distance), 0, 1)
-    return np.rint(255 * ink).astype(np.uint8)[:, :, None]
+    ink = np.clip(0.5 + size * (PEN / 2 - distance), 0, 1)
+    image: Array = np.rint(255 * ink).astype(np.uint8)
+    return image[:, :, None]
 
 
 def _thin(cells: Array) -> Array:
@@ -107,6 +142,11 @@ def _pen_width(ink: Array) -> float:
     return float(2 * area / (4 * area - 2 * joins))
 
 
-def _box(mask: Array) -> tuple[slice, slice]:
+def _box(mask: Array) -> Box:
     rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
     return slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)
+
+
+def _widened(box: Box, margin: int) -> Box:
+    rows, columns = (slice(max(side.start - margin, 0), side.stop + margin) for side in box)
+    return rows, columns

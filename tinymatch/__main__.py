@@ -5,7 +5,7 @@ import importlib
 import sys
 from importlib.metadata import version
 
-COMMANDS = ("train", "evaluate", "gradcheck", "reproduce")
+COMMANDS = ("train", "evaluate", "predict", "gradcheck", "reproduce")
 
 
 def main(argv: list[str] | None = None) -> int:

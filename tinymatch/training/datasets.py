@@ -1,18 +1,36 @@
-"""From a config to its data."""
+"""From a config to its data, and from a checkpoint to the preprocessing that its data had."""
 
 from typing import Any
 
+from PIL import Image
+
 import data_tools
-from data_tools import Augmentation, Dataset
+from data_tools import Augmentation, Dataset, Preprocessing
 from data_tools.drawings import prepare_drawing
+from data_tools.redrawn import load_redrawn_glyphs
 from tinymatch.errors import TinymatchError
+from tinymatch.training.checkpoints import Checkpoint
 from tinymatch.training.config import Config
+
+# A folder may have any preprocessing, and cards and text have none.
+SUITABLE_PREPROCESSING = {
+    "glyphs": ("ink", "drawing"),
+    "omniglot": ("ink", "drawing"),
+    "fc100": ("colour",),
+    "miniimagenet": ("colour",),
+}
 
 
 def load_dataset(config: Config) -> Dataset[Any]:
     """The data set that the config names, generated, read from its path or downloaded."""
     data = config.data
-    path = data.path or None
+    path, redrawn = data.path or None, data.preprocessing == "drawing"
+    suitable = SUITABLE_PREPROCESSING.get(data.dataset)
+    if suitable and data.preprocessing not in suitable:
+        raise TinymatchError(
+            f"{data.dataset} needs data.preprocessing={' or '.join(suitable)}, not "
+            f"{data.preprocessing}. A checkpoint keeps its own, so use one made for such images."
+        )
     if data.dataset in ("glyphs", "cards"):
         if path:
             raise TinymatchError(
@@ -21,7 +39,7 @@ def load_dataset(config: Config) -> Dataset[Any]:
             )
         if data.dataset == "cards":
             return data_tools.load_cards()
-        return data_tools.load_glyphs(size=data.size)
+        return (load_redrawn_glyphs if redrawn else data_tools.load_glyphs)(size=data.size)
     if data.dataset == "omniglot":
         return data_tools.load_omniglot(
             path,
@@ -29,7 +47,7 @@ def load_dataset(config: Config) -> Dataset[Any]:
             split=data.split,
             rotations=data.rotations,
             mirrors=data.mirrors,
-            prepare=prepare_drawing if data.preprocessing == "drawing" else None,
+            prepare=prepare_drawing if redrawn else None,
         )
     if data.dataset == "fc100":
         if data.size != 32:
@@ -39,6 +57,16 @@ def load_dataset(config: Config) -> Dataset[Any]:
         raise TinymatchError(f"{data.dataset} is read from your own files. Give --data PATH.")
     if data.dataset == "miniimagenet":
         return data_tools.load_miniimagenet(path, size=data.size)
+    if data.dataset == "folder":
+        episode, run = config.episode, config.run
+        return data_tools.load_folder(
+            path,
+            data.preprocessing,
+            data.size,
+            seed=data.split_seed,
+            ways=(episode.way, run.val_way or run.test_way, run.test_way),
+            smallest=max(episode.shot + episode.queries, run.test_shot + 1),
+        )
     return data_tools.load_text(path, window=data.window, seed=data.split_seed)
 
 
@@ -47,3 +75,24 @@ def augmentation_of(config: Config) -> Augmentation | None:
     if data.augment and (data.jitter or data.flip or data.shift):
         return Augmentation(data.jitter, data.flip, data.shift)
     return None
+
+
+def preprocessing_of(checkpoint: Checkpoint) -> Preprocessing:
+    """What turns a picture into an input like those that the checkpoint was trained on."""
+    data, shape = checkpoint.config.data, checkpoint.inputs.shape
+    if len(shape) != 3:
+        raise TinymatchError(
+            f"This checkpoint was trained on {'text' if checkpoint.inputs.tokens else 'vectors'}, "
+            "and cannot read images. Use one trained on images, or the bundled weights."
+        )
+    if (data.dataset, data.preprocessing) == ("glyphs", "ink"):  # drawn large, then averaged
+        preprocessing = Preprocessing("ink", shape[0], Image.Resampling.BOX)
+    else:
+        preprocessing = Preprocessing(data.preprocessing, shape[0])
+    if preprocessing.shape != shape:  # it was trained on arrays that were made in some other way
+        raise TinymatchError(
+            f"This checkpoint reads arrays of shape {shape}, but its preprocessing, "
+            f"{data.preprocessing}, makes {preprocessing.shape}. Train on square images, with "
+            "preprocessing set to colour for three channels, or grey or ink for one."
+        )
+    return preprocessing

@@ -1,5 +1,6 @@
 """Starting a run from the weights of another."""
 
+from dataclasses import replace
 from typing import Any
 
 from data_tools import Dataset
@@ -26,7 +27,10 @@ def inherit(config: Config, checkpoint: str) -> Config:
 def start_from(path: str, model: FewShotModel, dataset: Dataset[Any]) -> None:
     """Load the whole encoder, and whatever else of the checkpoint means the same in this model."""
     checkpoint = Checkpoint.load(path)
-    checkpoint.check_suits(Inputs.of(dataset), dataset.vocabulary)
+    inputs, trained_on = Inputs.of(dataset), checkpoint.inputs.shape
+    if len(inputs.shape) == 3 and inputs.shape[2:] == trained_on[2:]:
+        inputs = replace(inputs, shape=trained_on)  # a filter suits an image of any size
+    checkpoint.check_suits(inputs, dataset.vocabulary)
     saved, arrays = checkpoint.weights, model.arrays()
     fresh = ["classifier."]  # its rows stood for other classes
     metric = getattr(model.head.similarity, "__name__", None)

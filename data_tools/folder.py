@@ -1,0 +1,165 @@
+"""A data set from the user's own folders of images."""
+
+import hashlib
+import logging
+import os
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from data_tools import drawings, images, ink, preprocessing
+from data_tools.cache import cached
+from data_tools.episodes import Array
+from data_tools.errors import DataError
+from data_tools.listing import classes_in, subfolders_of, unwrapped
+from data_tools.preprocessing import Preprocessing
+from data_tools.split import Dataset, Split
+
+HELD_OUT = 0.15  # of the classes, for validation and again for test
+MOST_BYTES = 8 * 2**30  # of resized images, which are all held in memory
+
+_PARTS = ("train", "val", "test")
+_SPELLINGS = {
+    **{"train": "train", "training": "train", "test": "test", "testing": "test"},
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+}
+_log = logging.getLogger(__name__)
+
+Classes = dict[str, list[Path]]
+
+
+def load_folder(
+    path: str | Path,
+    preprocessing: str = "colour",
+    size: int = 32,
+    *,
+    seed: int = 0,
+    ways: tuple[int, int, int] = (5, 5, 5),
+    smallest: int = 2,
+) -> Dataset[Split]:
+    """Images from a subfolder for each class, or from train/, val/ and test/ folders of those.
+
+    Where val or test is not given, `seed` chooses classes to hold out: enough, if there are so
+    many, for episodes of `ways` classes in training, validation and test. A class with fewer
+    than `smallest` images is named in a warning and left out.
+    """
+    prepare, root = Preprocessing(preprocessing, size), unwrapped(path)
+    parts = _without_small_classes(_read_layout(root), smallest, root)
+    _hold_out(parts, dict(zip(_PARTS, ways, strict=True)), seed, root)
+
+    count = sum(len(files) for classes in parts.values() for files in classes.values())
+    if count * np.prod(prepare.shape, dtype=float) > MOST_BYTES:
+        raise DataError(
+            f"{count:,} images of {size}×{size} would take over {MOST_BYTES // 2**30} GB of "
+            "memory. Use a smaller size, or fewer images."
+        )
+    files = {part: [file for each in parts[part].values() for file in each] for part in _PARTS}
+    table = _prepared([file for part in _PARTS for file in files[part]], prepare)
+    tables = np.split(table, np.cumsum([len(files["train"]), len(files["val"])]))
+    for_train, for_val, for_test = (len(parts[part]) for part in _PARTS)
+    advice = (
+        f"{root} gives {for_train} classes to train on, {for_val} for validation and {for_test} "
+        f"for test. Train with --way {for_train} --test-way {min(for_val, for_test)} or less, "
+        "or add classes."
+    )
+    train, val, test = (_Part(t, parts[p], advice) for p, t in zip(_PARTS, tables, strict=True))
+    return Dataset(train, val, test)
+
+
+class _Part(Split):
+    """A split that, when short of classes, can say what suits the folder as a whole."""
+
+    def __init__(self, items: Array, classes: Classes, advice: str) -> None:
+        super().__init__(items, [name for name, files in classes.items() for _ in files])
+        self._advice = advice
+
+    def _explain_shortage(self, way: int, shot: int, queries: int) -> str:
+        if way <= len(self.names):
+            return super()._explain_shortage(way, shot, queries)
+        return f"A {way}-way episode needs {way} classes, not {len(self.names)}. {self._advice}"
+
+
+def _read_layout(root: Path) -> dict[str, Classes]:
+    """The classes of each ready part, or else all of them as "train"."""
+    subfolders = subfolders_of(root)
+    ready = {_SPELLINGS[f.name.lower()]: f for f in subfolders if f.name.lower() in _SPELLINGS}
+    if "train" not in ready or len(ready) < 2 or not subfolders_of(ready["train"]):
+        return {"train": classes_in(root)}  # a class may well be called "train"
+    for other in subfolders:
+        if other not in ready.values():
+            _log.warning("%s is not the train, val or test folder, and was passed over.", other)
+    parts = {part: classes_in(folder) for part, folder in ready.items()}
+    for a, b in combinations(parts, 2):
+        if shared := parts[a].keys() & parts[b].keys():
+            raise DataError(
+                f"{ready[a]} and {ready[b]} share classes, such as {min(shared)!r}, but few-shot "
+                "learning is tested on classes that it has never seen. Keep each class in one "
+                f"folder, or have the classes split for you with --data {ready['train']}"
+            )
+    return parts
+
+
+def _without_small_classes(
+    parts: dict[str, Classes], smallest: int, root: Path
+) -> dict[str, Classes]:
+    sizes = {name: len(files) for classes in parts.values() for name, files in classes.items()}
+    if max(sizes.values()) < 2:
+        raise DataError(
+            f"Each class in {root} has one image, and training needs two or more, in a subfolder "
+            f"for each class. One is enough for: tinymatch predict --support {root} QUERY"
+        )
+    if max(sizes.values()) < smallest:
+        raise DataError(
+            f"These episodes need {smallest} images of a class, and the largest class in {root} "
+            f"has {max(sizes.values())}. Add images, or lower --shot, --queries and --test-shot."
+        )
+    if small := [f"{name} ({size})" for name, size in sizes.items() if size < smallest]:
+        _log.warning(
+            "Left out, because episodes need %d images of a class: %s.", smallest, ", ".join(small)
+        )
+    return {
+        part: {name: files for name, files in classes.items() if len(files) >= smallest}
+        for part, classes in parts.items()
+    }
+
+
+def _hold_out(parts: dict[str, Classes], ways: dict[str, int], seed: int, root: Path) -> None:
+    """Move classes from "train" to whichever of "val" and "test" is missing."""
+    missing = [part for part in ("test", "val") if part not in parts]
+    for part, classes in parts.items():
+        needed = 2 + 2 * len(missing) if part == "train" else 2
+        if len(classes) < needed:
+            where = root if len(parts) == 1 else f"The {part} folder of {root}"
+            raise DataError(
+                f"{where} needs {needed} usable classes, and has {len(classes)}: training, "
+                "validation and test each take two or more of their own (--way 2 --test-way 2). "
+                "Add classes. Telling just these apart needs no training: use tinymatch predict."
+            )
+
+    total = len(parts["train"])
+    held = {part: max(ways[part], round(HELD_OUT * total)) for part in missing}
+    if total - sum(held.values()) < ways["train"]:
+        held = {part: ways[part] for part in missing}
+    if total - sum(held.values()) < ways["train"]:  # _Part will say what these can do
+        held = dict.fromkeys(missing, total // (1 + len(missing)))
+
+    # A class's place in the draw comes from its own name, so adding classes moves few others.
+    def lot(name: str) -> bytes:
+        return hashlib.sha256(f"{seed}/{name}".encode(errors="backslashreplace")).digest()
+
+    order = iter(sorted(parts["train"], key=lot))
+    for part, count in held.items():
+        names = sorted(next(order) for _ in range(count))
+        parts[part] = {name: parts["train"].pop(name) for name in names}
+
+
+def _prepared(files: list[Path], prepare: Preprocessing) -> Array:
+    """The files' images, from the cache unless a file or the code that reads them has changed."""
+    key = [Path(str(m.__file__)).read_bytes() for m in (drawings, images, ink, preprocessing)]
+    for file in files:
+        stamp = file.stat() if file.exists() else None  # reading names a broken link
+        key += [os.fsencode(file.resolve())]
+        key += [repr(stamp and (stamp.st_size, stamp.st_mtime_ns, stamp.st_ctime_ns)).encode()]
+    name = f"folder-{prepare.kind}-{prepare.size}"
+    return cached(name, key, lambda: {"images": prepare.each(files)})["images"]

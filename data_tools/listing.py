@@ -1,0 +1,103 @@
+"""Find the pictures in a user's folders, and the class of each, among whatever else is there."""
+
+import logging
+import unicodedata
+from collections.abc import Iterator
+from pathlib import Path
+
+from data_tools.errors import DataError
+from data_tools.images import READABLE, UNREADABLE, looks_like_image
+
+# Passed over without a word. Any other file that is not a picture gets a notice.
+# fmt: off
+CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "icon\r"}
+NOTES = {
+    ".txt", ".md", ".rst", ".rtf", ".doc", ".docx", ".odt", ".csv", ".tsv", ".xls", ".xlsx",
+    ".json", ".xml", ".yaml", ".yml", ".html", ".log", ".py", ".ipynb", ".ini", ".db", ".xmp",
+    ".aae", "readme", "license", "notes",
+}
+# fmt: on
+
+_log = logging.getLogger(__name__)
+
+
+def pictures_in(folder: Path) -> list[Path]:
+    """Every picture under a folder, in order of name. Those we cannot read are listed too."""
+
+    def walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+        if (real := folder.resolve()) not in above:  # a link may lead back up
+            files, subfolders = _contents(folder)
+            yield from files
+            for subfolder in subfolders:
+                yield from walk(subfolder, (*above, real))
+
+    return list(walk(folder, ()))
+
+
+def classes_in(folder: Path) -> dict[str, list[Path]]:
+    """Each class's pictures, from one subfolder for each class or else one picture for each."""
+    loose, subfolders = _contents(folder)
+    found = {subfolder: pictures_in(subfolder) for subfolder in subfolders}
+    for subfolder in subfolders:
+        if not found[subfolder]:
+            _log.warning("%s holds no images, so it is not a class.", subfolder)
+            del found[subfolder]
+    if loose and found:
+        raise DataError(
+            f"{folder} has class folders, such as {next(iter(found)).name}, and images outside "
+            f"them, such as {loose[0].name}. Move each image into its class's folder."
+        )
+    if not loose and not found:
+        raise DataError(f"{folder} holds no images. Give each class a subfolder of its images.")
+    for subfolder, files in found.items():
+        if len({file.parent for file in files}) > 1:
+            _log.warning("%s has images in several folders. They are all one class.", subfolder)
+
+    classes: dict[str, list[Path]] = {}
+    named = [(file.stem, [file]) for file in loose] + [(f.name, found[f]) for f in found]
+    for name, files in named:  # macOS may spell é as e and an accent
+        classes.setdefault(unicodedata.normalize("NFC", name), []).extend(files)
+    return classes
+
+
+def unwrapped(path: str | Path) -> Path:
+    """The folder at `path`, or the one inside it that unpacking an archive has left."""
+    folder = Path(path).expanduser()
+    if not folder.is_dir():
+        fault = "is a file" if folder.exists() else "does not exist"
+        raise DataError(f"{folder} {fault}. Give a folder with a subfolder for each class.")
+    subfolders = subfolders_of(folder)
+    alone = len(subfolders) == 1 and not any(map(_is_named_as_picture, _entries(folder)))
+    return subfolders[0] if alone and len(subfolders_of(subfolders[0])) > 1 else folder
+
+
+def subfolders_of(folder: Path) -> list[Path]:
+    return [entry for entry in _entries(folder) if entry.is_dir()]
+
+
+def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
+    """A folder's own pictures, and its subfolders."""
+    pictures, subfolders = [], []
+    for entry in _entries(folder):
+        if entry.is_dir():
+            subfolders.append(entry)
+        elif _is_named_as_picture(entry):
+            pictures.append(entry)
+        elif (entry.suffix or entry.name).lower() not in NOTES:
+            if looks_like_image(entry):
+                pictures.append(entry)
+            else:
+                _log.warning("%s is not an image, and was passed over.", entry)
+    return pictures, subfolders
+
+
+def _is_named_as_picture(file: Path) -> bool:
+    return file.suffix.lower() in READABLE or file.suffix.lower() in UNREADABLE
+
+
+def _entries(folder: Path) -> list[Path]:
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise DataError(f"Could not read {folder}: {error.strerror}.") from error
+    return [e for e in entries if not e.name.startswith(".") and e.name.lower() not in CLUTTER]

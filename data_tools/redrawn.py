@@ -1,0 +1,39 @@
+"""The generated glyphs, put through the same preprocessing as a user's drawings."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from data_tools import drawings, glyphs, ink, strokes
+from data_tools.cache import cached
+from data_tools.episodes import Array
+from data_tools.split import Dataset, Split
+
+
+def load_redrawn_glyphs(size: int = 28) -> Dataset[Split]:
+    """`load_glyphs`'s classes and drawings, for a model whose preprocessing is "drawing"."""
+    plain = glyphs.load_glyphs(size)
+
+    def build() -> dict[str, Array]:
+        firsts = range(0, glyphs.CHARACTERS, glyphs.ALPHABET)
+        pages = (
+            page
+            for first in tqdm(firsts, "Drawing glyphs", leave=False, delay=1, disable=None)
+            for page in glyphs.draw_glyphs(range(first, first + glyphs.ALPHABET)).reshape(
+                -1, 105, 105
+            )
+        )
+        redrawn = [drawings.prepare_drawing(Image.fromarray(page), size) for page in pages]
+        return {"images": np.stack(redrawn)}
+
+    code = [Path(str(module.__file__)).read_bytes() for module in (drawings, glyphs, ink, strokes)]
+    images = cached(f"glyphs-redrawn-{size}", code, build)["images"]
+    parts = plain.train, plain.val, plain.test
+    tables = np.split(images, np.cumsum([len(part.items) for part in parts[:2]]))
+    train, val, test = (
+        Split(table, part.labels, part.groups, names=part.names)
+        for part, table in zip(parts, tables, strict=True)
+    )
+    return Dataset(train, val, test)
