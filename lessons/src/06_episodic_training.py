@@ -290,7 +290,10 @@ assert ordered["after"] > 0.93 and ordered["after"] > ordered["before"] + 0.1
 
 # %% [markdown]
 r"""
-Training never saw these characters, yet it has gathered each one's drawings together.
+Before training, all drawings look much alike to the encoder, and the two heaps of cosines lie on
+top of each other. Afterwards, each character's drawings are gathered together and strangers have
+been pushed away, although training never saw these characters. Clusters that overlap in the flat
+picture may still lie apart in the other 30 dimensions.
 
 ## How sure is an accuracy?
 

@@ -490,4 +490,6 @@ r"""
 In the library: `layers/attlstm.py` and `models/heads.py`. You have now derived every backward pass
 in a Matching Network. Open any of those files, cover its `backward`, and write it yourself: the
 checker will tell you when you are right.
+
+The [syllabus](README.md) shows what comes next.
 """

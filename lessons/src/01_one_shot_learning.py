@@ -1,0 +1,403 @@
+# %% [markdown]
+r"""
+# 1. One-shot learning in five minutes
+
+Show a child one picture of a giraffe, and she will know the next giraffe she meets. An ordinary
+neural network wants hundreds of pictures, and a long course of training. This course is about
+closing that gap. It is called **one-shot learning**: recognising a new kind of thing from a single
+example.
+
+We shall build a **Matching Network** (Vinyals and others, 2016) from nothing but NumPy, and work
+out every derivative ourselves. This first lesson is the tour. It uses the finished machine, from
+the library tinymatch, and the next seven take it apart.
+
+**After this lesson you will be able to**
+
+- say what an episode, a support set and a query are;
+- classify by finding the most similar example, first in pixels and then with a trained network;
+- name your own drawings from one example each;
+- explain why a support set learns at once and forgets nothing, where weights do neither.
+
+Run each cell with Shift+Enter. A line that starts with `assert` checks a claim made in the text,
+and is silent if the claim holds. The first cell holds settings, which you can leave as they are.
+"""
+
+# %% tags=["settings"]
+DATASET = "glyphs"  # or "omniglot"
+DATA_PATH = None  # a folder with your copy of Omniglot; None downloads it
+BACKEND = "numpy"  # or "cupy", for a GPU
+
+# %%
+# %matplotlib inline
+import numpy as np
+
+import tinymatch
+from course.characters import unseen_characters
+from course.drawing import heatmap, panels, show_images
+from course.markers import one_shot as mark
+from data_tools import Split, draw_glyphs, load_episode, sample_episode
+from tinymatch import backend, layers
+from tinymatch.plots import plot_episode
+from tinymatch.training import embed_items
+
+drawings, tidied = unseen_characters(DATASET, DATA_PATH)  # we come to `tidied` shortly
+print(f"{len(drawings.items):,} drawings of {len(drawings.names)} characters")
+show_images(drawings.items[drawings.labels == 0][:8], width=1.0)
+
+# %% [markdown]
+r"""
+Our data are **glyphs**: characters from invented alphabets, which the computer has drawn with a
+shaky hand. Each character is a **class**, and above are eight drawings of one class. (They are
+modelled on Omniglot, a data set of real handwriting by Lake, Salakhutdinov and Tenenbaum. Change
+`DATASET` above to use that instead.)
+
+## Try it yourself
+
+The top row below shows five characters that you have never seen, one drawing of each. This is the
+**support set**. The bottom row holds the **queries**: the same characters, drawn again and
+shuffled. Which is which? Decide before you read on.
+"""
+
+# %%
+drawn = drawings.draw(np.random.default_rng(0), way=5, shot=1, queries=1)  # choose the drawings
+episode = load_episode(drawings.items, drawn)  # and fetch them
+plot_episode(episode)
+
+# %% [markdown]
+r"""
+Have you decided? The next cell gives the answers.
+"""
+
+# %%
+print("From left to right, the answers are", *episode.query_labels[0])
+
+# %% [markdown]
+r"""
+A puzzle like this is a **task**, or an **episode**. With $N$ classes and $k$ examples of each, it
+is called **$N$-way $k$-shot**. You have just done a 5-way 1-shot episode, on which guessing scores
+20%. The class numbers, or **labels**, mean nothing outside the episode: the next one will have five
+other characters, again numbered 0 to 4.
+
+## A first machine: compare the pixels
+
+You probably solved it by comparing each query with each support drawing. A program can do that too.
+An image is a 28×28 grid of numbers, 1 for ink and 0 for paper. Unroll it into a vector of 784
+numbers, and measure how alike a query $q$ and a support item $s$ are by the cosine of the angle
+between them:
+
+$$\cos(q, s) = \frac{q \cdot s}{\lVert q \rVert \lVert s \rVert},$$
+
+where $q \cdot s = \sum_j q_j s_j$ is the **dot product**, and $\lVert q \rVert = \sqrt{q \cdot q}$
+is the length of $q$. The cosine is 1 if two drawings have the same ink in the same places, and 0
+if their ink never overlaps. Give each query the label of the support item with the largest cosine,
+its **nearest neighbour**.
+"""
+
+
+# %%
+def cosines(query, support):  # a vector in each row -> a table (queries, items)
+    query = query / np.linalg.norm(query, axis=1, keepdims=True)
+    support = support / np.linalg.norm(support, axis=1, keepdims=True)
+    return query @ support.T
+
+
+def nearest_label(query, support, labels):
+    return labels[cosines(query, support).argmax(axis=1)]
+
+
+def pixels(images):
+    return images.reshape(len(images), -1)
+
+
+# An Episode can hold several tasks at once, and [0] takes our only one.
+query, support, labels = episode.query[0], episode.support[0], episode.support_labels[0]
+answers = nearest_label(pixels(query), pixels(support), labels)
+
+baseline = tinymatch.pixel_model()  # the library's version of the same idea
+assert np.array_equal(answers, baseline.probabilities(episode)[0].argmax(axis=1))
+plot_episode(episode, answers)
+
+# %% [markdown]
+r"""
+One episode may be lucky or unlucky, so we score 500. We also try the harder 20-way task, on which
+guessing scores 5%. The figure after ± says how far the average might move if we drew 500 others.
+"""
+
+
+# %%
+def examine(model, split):
+    scores = [tinymatch.measure_accuracy(model, split, way=way, episodes=500) for way in (5, 20)]
+    print(*scores, sep="\n")
+    return np.array([score.accuracy for score in scores])
+
+
+by_pixels = examine(baseline, drawings)
+assert 0.3 < by_pixels[0] < 0.6 and by_pixels[1] > 0.1
+
+# %% [markdown]
+r"""
+That is better than guessing, and far worse than you. The trouble is that strokes are thin. Move a
+drawing by a few pixels, and although it is plainly the same character, little of its ink overlaps.
+"""
+
+# %%
+moved = np.stack([np.roll(support[0], (k, k), axis=(0, 1)) for k in range(4)])
+alike = cosines(pixels(moved), pixels(support[:1]))[:, 0]
+show_images(moved, [f"moved by {k}\ncosine {c:.2f}" for k, c in enumerate(alike)], width=1.5)
+assert alike[3] < 0.5
+
+# %% [markdown]
+r"""
+## A second machine: tidy up first
+
+If position is the trouble, we can remove it ourselves. The library has a routine that finds the
+ink, centres it, brings it to a standard size and redraws it with a standard pen. Work of this kind,
+done to every input before a model sees it, is called **preprocessing**. Here are our first eight
+drawings again, tidied.
+"""
+
+# %%
+show_images(tidied.items[tidied.labels == 0][:8], width=1.0)
+by_tidy_pixels = examine(baseline, tidied)
+assert all(by_tidy_pixels > by_pixels + 0.15) and by_tidy_pixels[1] < 0.85
+
+# %% [markdown]
+r"""
+A large gain. But the drawings still differ, in slant, in curve and in the length of each stroke,
+and among 20 characters the pixels are often fooled. We could go on writing a rule for each kind of
+wobble, and then start again for photographs, and again for words. It would be better to *learn*
+which differences matter.
+
+## A third machine: learn what to compare
+
+Nearest neighbours is a fine rule, but pixels are the wrong thing to apply it to. We want a function
+that turns an image into a vector in such a way that drawings of one character get similar vectors,
+however the hand wobbled. The function is called an **encoder**, and the vector an **embedding**. We
+write $d$ for the embedding's width, the count of numbers in it.
+
+Our encoder is a small neural network: a function with many adjustable numbers, its **weights**. To
+**train** it, we set it one episode after another. After each, we nudge every weight in the
+direction that would have made the right answers a little more likely.
+
+You will do that in lesson 6. For now, the library comes with an encoder that was trained on tidied
+drawings from some of Omniglot's alphabets. None of our characters was among them, so it cannot
+have learned our classes. It can only have learned what, in general, makes two drawings the same.
+"""
+
+# %%
+model = tinymatch.load_model("bundled").to(backend.load(BACKEND))
+by_embeddings = examine(model, tidied)  # it was trained on tidied drawings, so it must get those
+assert by_embeddings[0] > 0.95 and 1 - by_embeddings[1] < (1 - by_tidy_pixels[1]) / 3
+
+
+def embed(images):
+    return backend.to_host(embed_items(model.encoder, images))  # to_host fetches from a GPU
+
+
+episode = load_episode(tidied.items, drawn)
+query, support = embed(episode.query[0]), embed(episode.support[0])
+print(f"Each drawing is now d = {query.shape[1]} numbers.")
+plot_episode(episode, nearest_label(query, support, labels))
+
+# %% [markdown]
+r"""
+Most of the remaining mistakes are gone. The rule is the very same `nearest_label`, and only the
+vectors have changed. To see how, take six drawings each of five characters, A to E. Give each
+drawing a row, and in it mark the six drawings with the largest cosines, counting itself. A perfect
+measure of likeness would mark just the drawing's own character, and give five solid squares.
+"""
+
+# %%
+chosen = np.concatenate([np.flatnonzero(drawings.labels == c)[:6] for c in range(0, 75, 15)])
+spaces = {
+    "pixels": pixels(drawings.items[chosen] / 255),
+    "tidied pixels": pixels(tidied.items[chosen] / 255),
+    "embeddings": embed(tidied.items[chosen]),
+}
+same = drawings.labels[chosen, None] == drawings.labels[chosen]  # True for pairs of one character
+
+kin = {}
+for axes, (name, vectors) in zip(panels(3, width=3.1, height=3.3), spaces.items(), strict=True):
+    table = cosines(vectors, vectors)
+    nearest_six = table >= np.sort(table, axis=1)[:, -6:-5]
+    kin[name] = nearest_six[same].mean()
+    heatmap(axes, 1.0 * nearest_six, f"{name}: {kin[name]:.0%} in the squares")
+    axes.set_xticks(np.arange(5) * 6 + 2.5, "ABCDE")
+    axes.set_yticks(np.arange(5) * 6 + 2.5, "ABCDE")
+assert kin["pixels"] < 0.65 and kin["embeddings"] > 0.85
+
+# %% [markdown]
+r"""
+In pixels, a drawing's neighbours are scattered over all the characters. In the embedding they are
+its own kind, although the encoder has never seen any of the five.
+
+## Two kinds of memory
+
+Our model knows things in two quite different ways. Its *weights* hold general knowledge about
+handwriting, gathered slowly. Its *support set* holds the classes of the moment, simply by storing
+them.
+
+Why not put the new classes into weights too, as an ordinary classifier does? Let us race the two.
+Both get the same embeddings, and the same syllabus: first five characters, then five more, with one
+drawing of each. Both are tested throughout on new drawings.
+
+- The **support set** learns a character by storing its embedding.
+- The **weights** are a table with one column for each character, and one more number for each, its
+  *bias*. A drawing's score for a character is the dot product of its embedding with that column,
+  plus the bias. They start at random, and learn by the usual small nudges, on whichever five
+  characters are being taught at the time.
+
+Lessons 2 and 3 derive the three lines that do the nudging. For now, just watch the result, averaged
+over 50 such syllabuses.
+"""
+
+# %%
+rng = np.random.default_rng(0)
+unit = Split(layers.normalise(embed(tidied.items))[0], tidied.labels)  # embeddings of length 1
+
+
+def race(examples, labels, questions):
+    """Each learner's answers to the questions, after each of 120 steps."""
+    weights, bias = 0.1 * rng.standard_normal((examples.shape[1], 10)), np.zeros(10)
+    stored, answers = np.zeros(10, bool), []
+    for step in range(120):
+        taught = labels < 5 if step < 60 else labels >= 5
+
+        stored |= taught  # this is all that the support set has to do
+        by_support = nearest_label(questions, examples[stored], labels[stored])
+
+        errors = layers.softmax(examples[taught] @ weights + bias)[0] - np.eye(10)[labels[taught]]
+        weights -= 0.2 * examples[taught].T @ errors
+        bias -= 0.2 * errors.sum(axis=0)
+        answers.append([(questions @ weights + bias).argmax(axis=1), by_support])
+
+    assert np.array_equal(by_support, nearest_label(questions, examples, labels))  # see below
+    return answers
+
+
+syllabuses = sample_episode(unit, rng, way=10, shot=1, queries=5, tasks=50)
+answers = np.array(list(map(race, syllabuses.support, syllabuses.support_labels, syllabuses.query)))
+
+# %%
+truth = syllabuses.query_labels
+right = answers.transpose(2, 1, 0, 3) == truth  # (learners, steps, syllabuses, questions)
+first, second = right[:, :, truth < 5].mean(axis=2), right[:, :, truth >= 5].mean(axis=2)
+
+for k, axes in enumerate(panels(2, width=4.4, sharey=True)):
+    name = ["weights", "support set"][k]
+    axes.plot(100 * first[k], label="first five")
+    axes.plot(100 * second[k], "--", label="second five")
+    axes.axvspan(59.5, 120, color="0.93", zorder=0)
+    axes.set(title=name, xlabel="step (grey: teaching the second five)", ylabel="accuracy (%)")
+    print(f"{name}: {first[k, 59]:.0%} on the first five, and in the end {first[k, -1]:.0%}")
+axes.legend(loc="center right", fontsize=9)
+
+assert first[0, 59] > 0.9 and first[0, -1] < 0.4 and first[1, -1] > 0.9
+assert second[0, 60] < 0.3 and second[1, 60] > 0.9  # one step into the second five
+
+# %% [markdown]
+r"""
+The weights need several steps to learn each five. And as the later teaching goes on, the first five
+are wiped out. Every nudge says "the answer is one of these new characters", and nothing speaks up
+for the old ones. This is called **catastrophic forgetting**. The usual cure is to keep the old
+examples and rehearse them, which is to say, to keep a support set.
+
+The support set knows the new characters the moment it has stored them, and storing one item does
+not alter another. If its blue line dips, that is only because choosing among ten is harder than
+choosing among five. As the assertion in `race` checks, it ends with exactly the answers that it
+would give had it been taught all ten at once.
+
+The price is that a support set grows with each example, and every query must be compared with all
+of it. With a few examples of each class, that is a bargain.
+
+## With your own drawings
+
+`Classifier` packs up the whole machine: it tidies, embeds and compares. Its `fit` changes no
+weight, and only stores a support set. Below we give it arrays, but it takes file names too. Draw a
+few symbols of your own, photograph each one twice, and try it.
+"""
+
+# %%
+pages = draw_glyphs([800, 801, 802])  # three more characters: (3, 20 drawings, 105, 105, 1)
+names = ["shell", "cloud", "hook"]
+show_images(pages[:, 0], names)
+
+classifier = tinymatch.Classifier(backend=BACKEND).fit(pages[:, 0], names)
+said = classifier.predict(pages[::-1, 1])  # another drawing of each, in the opposite order
+show_images(pages[::-1, 1], [f"{name}?" for name in said])
+assert list(said) == names[::-1]
+
+# %% [markdown]
+r"""
+## Exercises
+
+Replace each `raise NotImplementedError` with your own code, and run the cell. Its last line marks
+your answer, and gives a hint if it is wrong.
+
+### Exercise 1: another way to be near
+
+Write the nearest neighbour rule with the ordinary distance, $\lVert q - s \rVert$, in place of the
+cosine. Return one label for each query.
+"""
+
+
+# %% tags=["exercise"]
+def nearest_by_distance(query, support, labels):  # (queries, d), (items, d), (items,)
+    raise NotImplementedError
+
+
+mark.nearest_by_distance(nearest_by_distance)
+
+
+# %% tags=["solution"]
+def nearest_by_distance(query, support, labels):
+    differences = query[:, None] - support[None]  # (queries, items, d)
+    return labels[np.linalg.norm(differences, axis=2).argmin(axis=1)]
+
+
+# %% tags=["mistake"]
+def nearest_by_distance(query, support, labels):
+    return np.linalg.norm(query[:, None] - support[None], axis=2).argmin(axis=1)
+
+
+# %% [markdown]
+r"""
+### Exercise 2: more than one shot
+
+With several examples of each class, we can average them into one typical vector, called the class's
+**prototype**. Label each query with the class whose prototype has the largest cosine. The labels
+run from 0 to `labels.max()`, in any order, and classes may differ in size.
+"""
+
+
+# %% tags=["exercise"]
+def nearest_prototype(query, support, labels):
+    raise NotImplementedError
+
+
+mark.nearest_prototype(nearest_prototype)
+
+
+# %% tags=["solution"]
+def nearest_prototype(query, support, labels):
+    prototypes = np.stack([support[labels == c].mean(axis=0) for c in range(labels.max() + 1)])
+    return cosines(query, prototypes).argmax(axis=1)
+
+
+# %% tags=["mistake"]
+nearest_prototype = nearest_label
+
+# %% [markdown]
+r"""
+## Recap
+
+- An $N$-way $k$-shot episode gives a support set of $k$ labelled examples from each of $N$ classes,
+  and asks for the labels of some queries.
+- Copying the label of the most similar example works poorly on pixels, and well on learned
+  embeddings, even for classes that training never saw.
+- The weights learn slowly *how to compare*. The support set holds *what to compare with*, so a new
+  class is learned at once and no old one is overwritten.
+
+All the learning hid inside the word "nudge". Which way should each weight go? That is
+[2. Gradients by hand, and how to check them](02_gradients.ipynb).
+"""
