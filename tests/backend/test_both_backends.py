@@ -14,7 +14,7 @@ from tinymatch.training import Checkpoint
 RECIPES = {
     "matching": {},
     "fce": {"support_context": True, "query_context": True},
-    "all_pairs": {"all_pairs": True},
+    "best": {"all_pairs": True, "algorithm": "muon", "shrink": 0.05},
     "prototypes": {"head": "prototypes", "metric": "squared_euclidean", "flip": True, "shift": 2},
     "tadam": {
         "encoder": "resnet12", "head": "prototypes", "metric": "euclidean", "conditioning": True,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tinymatch import Parameter
-from tinymatch.training import SGD, Adam
+from tinymatch.training import SGD, Adam, Muon
 
 
 @pytest.fixture
@@ -36,3 +36,22 @@ def test_decay_acts_on_weights_only(parameters):
     SGD(parameters).decay(0.5)
     np.testing.assert_allclose(parameters[0].grad, [0.3, 0.4])
     np.testing.assert_allclose(parameters[1].grad, [[30.5, 40.5]])
+
+
+def test_so_does_shrinking(parameters):
+    Adam(parameters).shrink(0.25)
+    np.testing.assert_allclose(parameters[0].value, 1)
+    np.testing.assert_allclose(parameters[1].value, 0.75)
+
+
+def test_muon_evens_out_a_hidden_filters_singular_values_and_is_adam_elsewhere(rng):
+    u, _, vt = np.linalg.svd(rng.standard_normal((36, 4)), full_matrices=False)
+    hidden, first = Parameter(np.zeros((3, 3, 4, 4))), Parameter(np.zeros((3, 3, 1, 4)))
+    hidden.grad[...] = (u * [100, 20, 5, 1] @ vt).reshape(3, 3, 4, 4)
+    first.grad[...] = 7
+    Muon([first, hidden]).step(0.1)
+
+    step = u.T @ hidden.value.reshape(36, 4) @ vt.T / (-0.1 * 0.4 * 6)  # in the gradient's own axes
+    np.testing.assert_allclose(step, np.diag(step.diagonal()), atol=1e-9)
+    assert 0.65 < step.diagonal().min() < step.diagonal().max() < 1.25
+    np.testing.assert_allclose(first.value, -0.1)

@@ -64,13 +64,14 @@ class EpisodeConfig:
 
 @dataclass(frozen=True)
 class OptimiserConfig:
-    algorithm: str = setting("adam", "the update rule", "adam", "sgd")
+    algorithm: str = setting("adam", "the update rule", "adam", "sgd", "muon")
     rate: float = setting(5e-3, "the peak learning rate")
     momentum: float = setting(0.9, "SGD's momentum, or Adam's β1", below=1)
     schedule: str = setting("cosine", "how the rate falls", "cosine", "drops", "constant")
     warmup: float = setting(0.05, "the fraction of the run in which the rate climbs", below=1)
     drop_gap: float = setting(0.25, "the fraction of the run between the schedule's three drops")
     weight_decay: float = setting(0.0, "λ of the penalty λ · ½‖W‖² on weight matrices and filters")
+    shrink: float = setting(0.0, "decoupled decay: a step takes rate × this fraction off them")
     clip: float = setting(0.0, "largest norm of the gradient; 0 = no clipping")
     clip_each: bool = setting(False, "clip each tensor's gradient by itself")
 

@@ -33,6 +33,10 @@ class Optimiser:
         """Add the gradient of strength · ½‖W‖². Biases, γ, β and α are spared."""
         self.grads[self.weights] += strength * self.values[self.weights]
 
+    def shrink(self, fraction: float) -> None:
+        """Decay the same weights directly, out of the reach of Adam's rescaling (as in AdamW)."""
+        self.values[self.weights] *= 1 - fraction
+
     def clip(self, limit: float, each: bool = False) -> None:
         """Shrink the whole gradient, or `each` tensor's, to a norm of at most `limit`."""
         for grad in [p.grad for p in self.parameters] if each else [self.grads]:
@@ -87,3 +91,35 @@ class Adam(Optimiser):
         m_hat = m / (1 - self.beta1**self.updates)
         v_hat = v / (1 - self.beta2**self.updates)
         return m_hat / (self.xp.sqrt(v_hat) + self.eps)
+
+
+class Muon(Adam):
+    """Adam, but a hidden convolution steps along its orthogonalised momentum (Jordan et al. 2024).
+
+    A filter's gradient, seen as a matrix U Σ Vᵀ, is ruled by a few large singular values. A step
+    along U Vᵀ gives the rare directions an equal say, and learns more from each image.
+    """
+
+    def direction(self) -> Array:
+        direction, start = super().direction(), 0
+        for p in self.parameters:
+            span, start = slice(start, start + p.value.size), start + p.value.size
+            if p.value.ndim == 4 and p.value.shape[2] > 3:  # not the filter that reads pixels
+                ahead = self.beta1 * self.memory["mean"][span] + (1 - self.beta1) * self.grads[span]
+                matrix = ahead.reshape(-1, p.value.shape[3])
+                size = 0.4 * max(matrix.shape) ** 0.5  # for elements of about 0.4
+                direction[span] = size * orthogonalise(matrix).ravel()
+        return direction
+
+
+def orthogonalise(g: Array) -> Array:
+    """Roughly U Vᵀ, where g = U Σ Vᵀ, by matrix products alone (a Newton–Schulz iteration).
+
+    Each round maps a singular value σ to aσ + bσ³ + cσ⁵, and five take most to between 0.7 and 1.2.
+    """
+    a, b, c = 3.4445, -4.775, 2.0315
+    x = g / (backend.of(g).sqrt((g * g).sum()) + 1e-7)  # now every σ ≤ 1
+    for _ in range(5):
+        gram = x.T @ x
+        x = a * x + x @ (b * gram + c * gram @ gram)
+    return x

@@ -12,7 +12,7 @@ from tinymatch.models import FewShotModel, Prototypes, all_pairs_loss, classific
 from tinymatch.training.config import Config
 from tinymatch.training.datasets import augmentation_of
 from tinymatch.training.engine import cores_for, on_engine
-from tinymatch.training.optimisers import SGD, Adam
+from tinymatch.training.optimisers import SGD, Adam, Muon
 from tinymatch.training.schedules import cotraining_chance, learning_rate
 
 
@@ -26,7 +26,7 @@ class Trainer:
         self.model = on_engine(model.to(self.xp), config.run.engine)
         self.items = self.xp.asarray(dataset.train.items)
         self.augmentation = augmentation_of(config) if self.items.ndim == 4 else None
-        algorithm = Adam if config.optimiser.algorithm == "adam" else SGD
+        algorithm = {"adam": Adam, "sgd": SGD, "muon": Muon}[config.optimiser.algorithm]
         self.optimiser = algorithm(model.parameters().values(), config.optimiser.momentum)
         self.steps_done = self.images_seen = 0
 
@@ -75,11 +75,14 @@ class Trainer:
 
     def _update(self) -> None:
         settings = self.config.optimiser
+        rate = learning_rate(settings, self.steps_done, max(self.config.run.steps, 1))
         if settings.weight_decay:
             self.optimiser.decay(settings.weight_decay)
         if settings.clip:
             self.optimiser.clip(settings.clip, settings.clip_each)
-        self.optimiser.step(learning_rate(settings, self.steps_done, max(self.config.run.steps, 1)))
+        if settings.shrink:
+            self.optimiser.shrink(rate * settings.shrink)
+        self.optimiser.step(rate)
 
 
 def _check(model: FewShotModel, dataset: Dataset[Any], config: Config) -> None:
