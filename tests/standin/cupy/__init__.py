@@ -6,6 +6,7 @@ counts operations, each of which would be a kernel launch or a few, and copies i
 """
 
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as _np
 
@@ -30,6 +31,20 @@ _VIEWS = {"broadcast_to", "ravel", "reshape", "swapaxes", "transpose", "empty", 
 
 def is_available():
     return True
+
+
+# What the benchmarks ask of a device, so that they too can be tried with no GPU.
+__version__ = "stand-in"
+cuda = SimpleNamespace(
+    runtime=SimpleNamespace(
+        deviceSynchronize=lambda: None,
+        getDeviceProperties=lambda device: {"name": b"none (the stand-in, on the CPU)"},
+    )
+)
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(total_bytes=lambda: float("nan"))
 
 
 class ndarray:

@@ -1,0 +1,1 @@
+"""Speed and memory beside PyTorch. docs/speed.md and docs/gpu.md have the methods."""

@@ -1,0 +1,155 @@
+"""A clean drawing as people might really hand it in: in other files, and on other paper.
+
+Each form takes black strokes on white, in mode L, about 105 pixels a side.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from PIL import ExifTags, Image, ImageDraw, ImageFilter, ImageOps
+from scipy import ndimage
+
+from data_tools.episodes import Array
+
+Colour = tuple[int, int, int]
+BLACK, BLUE, GRAPHITE, WHITE = (25, 25, 30), (35, 60, 170), (105, 105, 110), (255, 255, 255)
+
+
+def _transparent(drawing: Image.Image, tone: int) -> Image.Image:
+    image = Image.new("RGBA", drawing.size, (tone, tone, tone))
+    image.putalpha(ImageOps.invert(drawing))
+    return image
+
+
+def _on_its_side(drawing: Image.Image) -> tuple[Image.Image, dict[str, Any]]:
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    return drawing.transpose(Image.Transpose.ROTATE_90), {"exif": exif, "quality": 90}
+
+
+def _sixteen_bit(drawing: Image.Image) -> Image.Image:
+    return Image.fromarray(np.asarray(drawing).astype(np.uint16) * 240 + 3000)
+
+
+# name: (the file's suffix, the image to save and Pillow's options for it)
+FILE_FORMS: dict[str, tuple[str, Callable[[Image.Image], tuple[Image.Image, dict[str, Any]]]]] = {
+    "1-bit PNG": (".png", lambda d: (d.convert("1", dither=Image.Dither.NONE), {})),
+    "palette PNG": (".PNG", lambda d: (d.convert("RGB").quantize(16), {})),
+    "16-bit PNG": (".png", lambda d: (_sixteen_bit(d), {})),
+    "RGBA PNG": (".png", lambda d: (d.convert("RGBA"), {})),
+    "JPEG, quality 75": (".JPG", lambda d: (d.convert("RGB"), {"quality": 75})),
+    "CMYK JPEG": (".jpg", lambda d: (d.convert("CMYK"), {"quality": 90})),
+    "JPEG turned by EXIF": (".jpeg", _on_its_side),
+    "lossy WebP": (".webp", lambda d: (d.convert("RGB"), {"quality": 80})),
+    "BMP": (".bmp", lambda d: (d.convert("RGB"), {})),
+    "transparent GIF": (".gif", lambda d: (d.convert("P"), {"transparency": 255})),
+    "16-bit TIFF": (".tif", lambda d: (_sixteen_bit(d), {})),
+    "CMYK TIFF": (".TIFF", lambda d: (d.convert("CMYK"), {"compression": "tiff_lzw"})),
+}
+
+
+def save_as(form: str, drawing: Image.Image, stem: Path) -> Path:
+    suffix, convert = FILE_FORMS[form]
+    image, options = convert(drawing)
+    image.save(file := stem.with_name(stem.name + suffix), **options)
+    return file
+
+
+def strokes(drawing: Image.Image, zoom: int = 3, widen: float = 0) -> Array:
+    """How much of each pixel is inked, `zoom` times larger, with `widen` pixels more of pen."""
+    page = ImageOps.expand(ImageOps.invert(drawing), 6)
+    page = page.resize((page.width * zoom, page.height * zoom), Image.Resampling.BICUBIC)
+    cover = np.asarray(page, np.float32) / 255
+    if widen > 0:
+        cover = (widen / 2 + 1 - ndimage.distance_transform_edt(cover < 0.5)).clip(0, 1)
+    elif widen < 0:
+        cover = (widen / 2 + ndimage.distance_transform_edt(cover > 0.5)).clip(0, 1)
+    return cover
+
+
+def placed(cover: Array, height: int, width: int, rng: Generator, margin: int = 0) -> Array:
+    """The strokes at a random place on a larger page."""
+    page = np.zeros((height, width), np.float32)
+    top = rng.integers(margin, height - margin - cover.shape[0] + 1)
+    left = rng.integers(margin, width - margin - cover.shape[1] + 1)
+    page[top : top + cover.shape[0], left : left + cover.shape[1]] = cover
+    return page
+
+
+def inked(cover: Array, ink: Colour = (0, 0, 0), paper: Colour = WHITE) -> Image.Image:
+    mask = Image.fromarray(np.rint(255 * cover).astype(np.uint8))
+    page = Image.new("RGB", mask.size, paper)
+    page.paste(ink, mask=mask)
+    return page
+
+
+def pencilled(cover: Array, rng: Generator) -> Array:
+    """The pressure wanders, and the lead skips on the paper's grain."""
+    pressure = ndimage.zoom(rng.uniform(0.55, 1, (6, 6)), np.divide(cover.shape, 6), order=1)
+    return np.asarray(cover * pressure * rng.uniform(0.5, 1, cover.shape))
+
+
+def photographed(
+    page: Image.Image, rng: Generator, fall: float = 0.45, shadow: float = 0
+) -> Image.Image:
+    """Light that falls by `fall` across the page, the edge of a `shadow`, and sensor noise."""
+    y, x = np.ogrid[-0.5 : 0.5 : page.height * 1j, -0.5 : 0.5 : page.width * 1j]
+    a, b = rng.uniform(0, 2 * np.pi, 2)
+    light = (1 - fall * (0.5 + x * np.cos(a) + y * np.sin(a))) * (1 - 0.3 * (x**2 + y**2))
+    light *= 1 - shadow * (0.5 + 40 * (x * np.cos(b) + y * np.sin(b)) + rng.normal(0, 4)).clip(0, 1)
+    soft = np.asarray(page.filter(ImageFilter.GaussianBlur(0.7)))
+    noise = 4 * rng.standard_normal((page.height, page.width, 1), np.float32)
+    lit = soft * light[:, :, None].astype(np.float32) + noise
+    return Image.fromarray(lit.clip(0, 255).astype(np.uint8))
+
+
+def on_a_table(drawing: Image.Image, rng: Generator, ink: Colour = BLUE) -> Image.Image:
+    """A phone's picture of a whole sheet, a little askew, with dust on it."""
+    sheet = inked(placed(strokes(drawing, zoom=2), 400, 520, rng, margin=20), ink, (236, 230, 218))
+    for x, y in rng.uniform(0, 1, (6, 2)) * sheet.size:
+        ImageDraw.Draw(sheet).ellipse((x, y, x + 1, y + 1), fill=(90, 85, 80))
+    table = (105, 75, 50)
+    scene = ImageOps.expand(sheet, (60, 40), table)
+    scene = scene.rotate(rng.uniform(-5, 5), Image.Resampling.BILINEAR, fillcolor=table)
+    return photographed(scene, rng, fall=0.3)
+
+
+def _ruled(drawing: Image.Image, rng: Generator) -> Image.Image:
+    cover = strokes(drawing)
+    page = Image.new("RGB", cover.shape[::-1], (240, 240, 235))
+    for y in range(rng.integers(50), page.height, 50):
+        ImageDraw.Draw(page).line((0, y, page.width, y), fill=(170, 195, 225), width=2)
+    page.paste(BLUE, mask=Image.fromarray(np.rint(255 * cover).astype(np.uint8)))
+    return photographed(page, rng, fall=0.2)
+
+
+def _cropped(drawing: Image.Image, _: Generator) -> Image.Image:
+    page = inked(strokes(drawing))
+    return page.crop(ImageOps.invert(page).getbbox())
+
+
+DRAWING_FORMS: dict[str, Callable[[Image.Image, Generator], Image.Image]] = {
+    "grey paper": lambda d, r: photographed(inked(strokes(d), BLACK, (165, 165, 160)), r, fall=0),
+    "uneven light": lambda d, r: photographed(inked(strokes(d), BLACK), r, fall=0.6),
+    "a shadow's edge": lambda d, r: photographed(inked(strokes(d), BLACK), r, 0.2, shadow=0.45),
+    "blue pen on ruled paper": _ruled,
+    "pencil": lambda d, r: photographed(inked(pencilled(strokes(d), r), GRAPHITE), r),
+    "white on black": lambda d, r: ImageOps.invert(d),
+    "chalk on a board": lambda d, r: photographed(
+        inked(pencilled(strokes(d, widen=4), r), WHITE, (45, 70, 55)), r
+    ),
+    "black on transparent": lambda d, r: _transparent(d, 0),
+    "white on transparent": lambda d, r: _transparent(d, 255),
+    "small and off-centre": lambda d, r: inked(placed(strokes(d, zoom=1), 700, 900, r)),
+    "40 pixels a side": lambda d, r: d.resize((40, 40), Image.Resampling.LANCZOS),
+    "cropped to the strokes": _cropped,
+    "a wide page": lambda d, r: inked(placed(strokes(d, zoom=1), 120, 600, r)),
+    "a tall page": lambda d, r: photographed(inked(placed(strokes(d, zoom=1), 500, 130, r)), r),
+    "pen half as wide": lambda d, r: inked(strokes(d, widen=-3)),
+    "pen twice as wide": lambda d, r: inked(strokes(d, widen=6)),
+    "pen three times as wide": lambda d, r: inked(strokes(d, widen=12)),
+    "a sheet on a table": on_a_table,
+}

@@ -1,0 +1,111 @@
+"""On a GPU: run the device tests, a real training run and the benchmark, and record them all."""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from benchmarks.report import markdown
+from benchmarks.speed import check_installed, machine
+from tinymatch import TinymatchError
+from tinymatch.train import describe
+
+QUICK_TRAINING = "--steps 2 --way 5 --eval-every 0 --test-episodes 2 --set width=4"
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    def folder(text: str) -> Path:
+        return Path(text).expanduser().resolve()
+
+    parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
+    add = parser.add_argument
+    add("--data", type=folder, metavar="PATH", help="your copy of Omniglot (default: use glyphs)")
+    add("--out", type=folder, default="runs/gpu", metavar="DIR", help="default: runs/gpu")
+    add("--without-pytorch", action="store_true", help="time CuPy alone")
+    add("--quick", action="store_true", help="a little of each stage: checks that it all runs")
+    options = parser.parse_args(arguments)
+    if options.data and not options.data.exists():
+        parser.error(f"--data: there is nothing at {options.data}.")
+    if options.out.exists():
+        parser.error(f"{options.out} is there already. Choose another --out.")
+    if not find_spec("pytest") or not find_spec("hypothesis"):
+        parser.error('The device tests need the test tools: pip install -e ".[dev]"')
+    try:
+        check_installed("cupy", with_torch=not options.without_pytorch)
+    except TinymatchError as error:
+        parser.error(str(error))
+    return options
+
+
+def run(*command: str | Path, **settings: Any) -> subprocess.CompletedProcess[str]:
+    print("python -m", *command, file=sys.stderr, flush=True)
+    root = Path(__file__).parents[1]
+    return subprocess.run([sys.executable, "-m", *command], cwd=root, text=True, **settings)
+
+
+def json_of(*command: str | Path) -> Any:
+    finished = run(*command, "--backend", "cupy", "--json", stdout=subprocess.PIPE)
+    if finished.returncode:
+        raise TinymatchError(f"{command[0]} failed. Its error is above.")
+    return json.loads(finished.stdout)
+
+
+def device_tests(options: argparse.Namespace) -> int:
+    """How many passed. A skipped test proves nothing about the device, so it counts as failed."""
+    log = options.out / "tests.xml"
+    chosen = "device and one_training_step and matching" if options.quick else "device"
+    finished = run("pytest", "tests/backend", "-q", "-k", chosen, f"--junitxml={log}")
+    if finished.returncode or ElementTree.parse(log).findall(".//skipped"):
+        raise TinymatchError("Device tests failed or were skipped, so nothing was timed.")
+    return len(ElementTree.parse(log).findall(".//testcase"))
+
+
+def training(options: argparse.Namespace) -> Any:
+    data = ["--dataset", "omniglot", "--data", options.data] if options.data else []
+    size = QUICK_TRAINING.split() if options.quick else []
+    return json_of("tinymatch.train", *data, *size, "--out", options.out / "training")
+
+
+def benchmark(options: argparse.Namespace) -> Any:
+    contenders = ["--contenders", "reference"] if options.without_pytorch else []
+    size = ["--quick", "--rows", "omniglot"] if options.quick else []
+    return json_of("benchmarks.speed", *contenders, *size)
+
+
+def summary(results: dict[str, Any]) -> str:
+    parts = [f"GPU: {results['machine']['GPU']}"]
+    if "device_tests" in results:
+        parts.append(f"Device tests passed: {results['device_tests']}")
+    if "training" in results:
+        parts.append(f"Training on {results['training']['dataset']}:")
+        parts.append(f"```\n{describe(results['training'])}\n```")
+    if "benchmark" in results:
+        parts.append(markdown(results["benchmark"]))
+    if "error" in results:
+        parts.append(f"Stopped: {results['error']}")
+    return "\n\n".join(parts) + "\n"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parse(arguments)
+    options.out.mkdir(parents=True)
+    results: dict[str, Any] = {"machine": machine("cupy"), "quick": options.quick}
+    try:
+        for stage in device_tests, training, benchmark:
+            results[stage.__name__] = stage(options)
+    except TinymatchError as error:
+        results["error"] = str(error)
+    finally:  # the stages that finished are kept, even after Ctrl-C
+        (options.out / "results.json").write_text(json.dumps(results, indent=2), "utf-8")
+        (options.out / "results.md").write_text(summary(results), "utf-8")
+    print(f"{summary(results)}\nSaved results.md and results.json in {options.out}")
+    return int("error" in results)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,102 @@
+"""Time whole training steps and inference: the reference engine, the fast engine and PyTorch."""
+
+import argparse
+import json
+import platform
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from benchmarks.measure import Plan, measure_evaluation, measure_memory, measure_row
+from benchmarks.report import markdown, ratios
+from benchmarks.rows import ROWS
+from tinymatch import TinymatchError, backend
+from tinymatch.fast.threads import cores
+
+CPU = ["reference", "fast", "fast+malloc", "pytorch", "pytorch+malloc"]
+KNOWN = [*CPU, "compiled+malloc"]  # torch.compile: it needs a C++ compiler, and minutes to start
+GPU = ["reference", "pytorch"]
+
+
+def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
+    add = parser.add_argument
+    add("--rows", nargs="+", choices=ROWS, metavar="ROW", help=f"some of: {', '.join(ROWS)}")
+    add("--contenders", nargs="+", choices=KNOWN, metavar="NAME", help=", ".join(KNOWN))
+    add("--seconds", type=float, default=10, help="spent timing each row's steps (default: 10)")
+    add("--backend", choices=["numpy", "cupy"], default="numpy", help="cupy: both on the GPU")
+    add("--quick", action="store_true", help="a tiny model for one round: checks that it all runs")
+    add("--json", action="store_true", help="print every measurement as JSON")
+    options = parser.parse_args(arguments)
+
+    on_gpu = options.backend == "cupy"
+    usual = GPU if on_gpu else ["reference", "fast", "pytorch"] if options.quick else CPU
+    options.contenders = list(dict.fromkeys(options.contenders or usual))
+    if not 0 <= options.seconds <= 3600:
+        parser.error("--seconds must be from 0 to 3600.")
+    if on_gpu and not set(options.contenders) <= set(GPU):
+        parser.error(f"On a GPU the contenders are {' and '.join(GPU)}.")
+    with_torch = not all(name.startswith(("fast", "reference")) for name in options.contenders)
+    try:
+        check_installed(options.backend, with_torch)
+    except TinymatchError as error:
+        parser.error(str(error))
+    return options
+
+
+def check_installed(backend_name: str, with_torch: bool) -> None:
+    backend.load(backend_name)
+    if with_torch and not find_spec("torch"):
+        raise TinymatchError(
+            "PyTorch is not installed. Install torch, or leave it out (see --help)."
+        )
+    if with_torch and backend_name == "cupy":
+        import torch
+
+        if not torch.cuda.is_available():
+            raise TinymatchError(
+                f"PyTorch {torch.__version__} finds no CUDA device. Install a CUDA build of "
+                "torch, or leave it out (see --help)."
+            )
+
+
+def machine(backend_name: str) -> dict[str, Any]:
+    found = {"system": platform.system(), "processor": platform.machine(), "cores": cores()}
+    found |= {"Python": platform.python_version(), "NumPy": np.__version__}
+    if find_spec("torch"):
+        found["PyTorch"] = version("torch")
+    if backend_name == "cupy":
+        cupy = backend.load("cupy")
+        card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+        found |= {"CuPy": cupy.__version__, "GPU": card}
+    return found
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = parse(arguments)
+    changes = {"backend": options.backend}
+    plan, steps, episodes = Plan(options.seconds, changes), 10, 10_000
+    if options.quick:
+        plan = Plan(0, changes | {"width": 8, "way": 5}, fewest_rounds=1, turn=0, pause=0)
+        steps, episodes = 1, 10
+
+    report: dict[str, Any] = {"machine": machine(options.backend), "quick": options.quick}
+    report |= {"rows": {}, "memory_scaling": {}, "evaluation": None}
+    for name in options.rows or (["omniglot"] if options.quick else ROWS):
+        print(f"Timing {ROWS[name].title}", file=sys.stderr)
+        results = measure_row(name, options.contenders, plan)
+        report["rows"][name] = {"contenders": results, "ratios": ratios(results)}
+    ours = "reference" if options.backend == "cupy" else "fast"
+    if not options.rows and ours in options.contenders:
+        print("Measuring evaluation, and how memory grows", file=sys.stderr)
+        report["evaluation"] = measure_evaluation(ours, episodes, plan.changes)
+        report["memory_scaling"][ours] = measure_memory(ours, steps, plan.changes)
+    print(json.dumps(report) if options.json else markdown(report))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,137 @@
+"""The benchmarks run, and compare like with like. Nothing here judges a time."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tinymatch as tm
+from benchmarks import gpu, operations, speed
+from benchmarks.report import markdown, speed_up
+from benchmarks.rows import ROWS
+from benchmarks.worker import OurTrainer
+from data_tools import sample_episode
+from tinymatch.layers import one_hot
+
+
+@pytest.mark.parametrize("name", ["omniglot", "fce", "colour-32", "tadam", "tadam-resnet12"])
+def test_pytorch_trains_the_same_model(name, rng):
+    torch = pytest.importorskip("torch")
+    from benchmarks.torch_model import Model
+
+    config = ROWS[name].config(width=4, way=3, size=18)
+    dataset = ROWS[name].dataset(config)
+    ours = tm.build_model(config, dataset).to(dtype=np.float64)
+    for parameter in ours.parameters().values():  # so that FiLM's gains are not 0
+        parameter.value += 0.1 * rng.standard_normal(parameter.value.shape)
+    theirs = Model(ours).double()
+    episode = sample_episode(dataset.train, rng, way=3, shot=2, queries=2)
+    images = torch.tensor(np.concatenate([episode.support[0], episode.query[0]])).double()
+    labels = torch.tensor(one_hot(episode.support_labels, 3)[0]).double()
+
+    loss, backward = ours.loss(episode)
+    backward()
+    their_loss = theirs.loss(images, labels, torch.tensor(episode.query_labels[0]).long())
+    their_loss.backward()
+    assert their_loss.item() == pytest.approx(loss, rel=1e-6)
+    first_filter = next(iter(ours.encoder.parameters().values()))
+    their_grad = theirs.encoder.units[0].weight.grad.permute(2, 3, 1, 0)
+    np.testing.assert_allclose(their_grad, first_filter.grad, rtol=1e-4, atol=1e-6)
+    with torch.inference_mode():
+        probabilities = theirs.eval()(images, labels)
+    np.testing.assert_allclose(probabilities, ours.probabilities(episode)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["omniglot", "tadam"])
+def test_whole_steps_have_the_same_losses(name):
+    """Sampling, the warp, co-training and Adam too."""
+    pytest.importorskip("torch")
+    from benchmarks.torch_trainer import TorchTrainer
+
+    config = ROWS[name].config(width=4, way=3, size=16, flip=False, auxiliary_batch=8)
+    dataset = ROWS[name].dataset(config)
+    ours, theirs = (
+        kind(tm.build_model(config, dataset), dataset, config)
+        for kind in (OurTrainer, TorchTrainer)
+    )
+    for _ in range(2):
+        assert theirs.step().item() == pytest.approx(ours.step(), rel=1e-3)
+
+
+def test_a_ratio_is_taken_within_each_round():
+    times = {"ours": [1, 10, 100], "peer": [2, 10, 300]}
+    results = {name: {"train": {"each_ms": each}} for name, each in times.items()}
+    assert speed_up(results, "train", "ours", "peer") == 2
+
+
+def test_the_speed_command(capsys):
+    contenders = ["fast", "pytorch"] if find_spec("torch") else ["fast"]
+    speed.main(["--quick", "--json", "--rows", "fce", "--contenders", *contenders])
+    report = json.loads(capsys.readouterr().out)
+    results = report["rows"]["fce"]["contenders"]
+    assert list(results) == contenders
+    assert all(r[task]["median_ms"] > 0 for r in results.values() for task in ("train", "infer"))
+    assert ROWS["fce"].title in markdown(report)
+
+
+def test_operations_do_not_depend_on_the_width(standin):
+    counts = operations.count(ROWS["fce"], width=2)
+    assert counts == operations.count(ROWS["fce"], width=3)
+    assert counts["operations"] > counts["to_device"] > counts["to_host"] == 0
+
+
+def test_the_gpu_command_on_the_standin(tmp_path):
+    arguments = ["--quick", "--without-pytorch", "--out", tmp_path / "out"]
+    subprocess.run(
+        [sys.executable, "-m", "benchmarks.gpu", *arguments],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"PYTHONPATH": str(operations.STANDIN)},
+        check=True,
+    )
+    results = json.loads((tmp_path / "out/results.json").read_text("utf-8"))
+    assert results["device_tests"] > 0
+    assert results["training"]["steps"] == 2
+    assert results["benchmark"]["rows"]["omniglot"]["contenders"]["reference"]["train"]["each_ms"]
+    assert "GPU: none (the stand-in" in (tmp_path / "out/results.md").read_text("utf-8")
+
+
+def test_the_gpu_command_times_nothing_after_a_skipped_test(standin, tmp_path, monkeypatch):
+    def skip_all(*command):
+        (tmp_path / "out/tests.xml").write_text("<suite><testcase><skipped/></testcase></suite>")
+        return subprocess.CompletedProcess(command, 0)
+
+    monkeypatch.setattr(gpu, "run", skip_all)
+    assert gpu.main(["--without-pytorch", "--out", str(tmp_path / "out")]) == 1
+    assert "Stopped: Device tests" in (tmp_path / "out/results.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments", "message"),
+    [
+        (gpu, ["--out", "new"], "finds no CUDA device"),
+        (gpu, ["--out", "."], "is there already"),
+        (gpu, ["--data", "missing"], "there is nothing at"),
+        (speed, ["--backend", "cupy"], "finds no CUDA device"),
+        (speed, ["--backend", "cupy", "--contenders", "fast"], "On a GPU the contenders"),
+        (speed, ["--seconds", "nan"], "--seconds must be"),
+    ],
+)
+def test_refusals(standin, tmp_path, monkeypatch, capsys, command, arguments, message):
+    standin.is_available = lambda: False
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit):
+        command.main(arguments)
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_real_cupy_has_what_the_benchmarks_ask_of_it():
+    cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
+    assert callable(cupy.cuda.runtime.deviceSynchronize)
+    assert callable(cupy.cuda.runtime.getDeviceProperties)
+    assert callable(type(cupy.get_default_memory_pool()).total_bytes)
