@@ -59,7 +59,7 @@ PRESETS: dict[str, dict[str, Settings]] = {
         "bundled": dict(  # the weights that tinymatch ships
             split="background", preprocessing="drawing", mirrors=True, jitter=0.15,
             last_relu=False, way=128, groups=8, all_pairs=True, steps=3900, eval_every=300,
-            val_way=20, val_episodes=500, test_way=20,
+            algorithm="muon", shrink=0.05, val_way=20, val_episodes=500, test_way=20,
         ),
     },
     "fc100": {
