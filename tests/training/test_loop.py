@@ -29,7 +29,11 @@ def test_training_learns_and_writes_its_folder(blobs, tiny, tmp_path):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"eval_every": 0, "algorithm": "sgd"}, {"conditioning": True, "cotraining": True}],
+    [
+        {},
+        {"eval_every": 0, "algorithm": "sgd"},
+        {"conditioning": True, "cotraining": True, "algorithm": "muon"},
+    ],
 )
 def test_a_resumed_run_equals_an_unbroken_one(settings, blobs, tiny, tmp_path, interrupt_at):
     config = tiny.replace(auxiliary_batch=8, **settings)
@@ -41,7 +45,8 @@ def test_a_resumed_run_equals_an_unbroken_one(settings, blobs, tiny, tmp_path, i
     resumed, resumed_progress = fit(blobs, config, tmp_path / "broken", resume=True)
 
     np.testing.assert_equal(resumed.arrays(), model.arrays())
-    assert replace(resumed_progress, seconds=0) == replace(progress, seconds=0)
+    untimed = {"seconds": 0, "cpu_seconds": 0}
+    assert replace(resumed_progress, **untimed) == replace(progress, **untimed)
     for name in "model.npz", "last.npz":
         whole, broken = (Checkpoint.load(tmp_path / run / name) for run in ("whole", "broken"))
         np.testing.assert_equal(broken.weights, whole.weights)
