@@ -98,6 +98,14 @@ def test_gamma_of_zero(engines, rng, kind, zeros, input_gradient):
     assert all(np.isfinite(array).all() for array in fast.values() if array is not None)
 
 
+@pytest.mark.filterwarnings("error")
+def test_swish_where_its_exponential_overflows(engines, rng):
+    encoder = engines.unsettle(tm.ResNet12(1, rng, width=5), rng)
+    for block in encoder.blocks:
+        block.units[0].norm.beta.value[:2] = -1000, 1000
+    engines.assert_close(*engines.both(encoder, rng.random((3, 8, 8, 1)), training=True))
+
+
 @pytest.fixture(params=["glyphs", "omniglot"])
 def drawings(request):
     if request.param == "glyphs":

@@ -34,10 +34,12 @@ def fused_unit(
     training: bool,
     swish: bool = True,
     input_gradient: bool = True,
+    remember: bool = True,
 ) -> tuple[Array, Backward]:
     """swish(unit(x) + skipped), for x (height, width, n, inputs).
 
-    The backward pass returns dx or, where something was `skipped`, (dx, dskipped).
+    The backward pass returns dx or, where something was `skipped`, (dx, dskipped). It may be
+    called only if the unit was told to `remember`.
     """
     height, width, n, _ = x.shape
     weight, norm = unit.conv.weight, unit.conditioned_norm if conditioned else unit.norm
@@ -54,7 +56,7 @@ def fused_unit(
         z = affine.apply(y, chunk, buffers.empty_like(y) if swish else out[:, :, chunk])
         if skipped is not None:
             z += skipped[:, :, chunk]
-        return _swish(z, out[:, :, chunk]) if swish else None
+        return _swish(z, out[:, :, chunk], remember) if swish else None
 
     ys, sums = zip(*parallel(convolve_and_sum, parts), strict=True)
     affine = Affine(norm, film, n, statistics(ys, sums) if training else None, x.dtype)
@@ -84,24 +86,30 @@ def fused_unit(
     return out, backward
 
 
-def _swish(z: Array, out: Array) -> Array:
+def _swish(z: Array, out: Array, remember: bool) -> Array:
     """Write z σ(z) into `out`, and turn z into its slope, σ + z σ (1 − σ), while it is in cache."""
-    z *= 0.5
-    t = np.tanh(z, out=buffers.empty_like(z))
-    t += 1  # 2σ
-    np.multiply(z, t, out=out)
-    z[...] = 1
-    z -= out
-    t *= 0.5
-    z *= t
+    t = np.negative(z, out=buffers.empty_like(z))
+    with np.errstate(over="ignore"):  # ∞ is the right answer: it makes σ zero
+        np.exp(t, out=t)  # twice as fast as the tanh of layers/
+    t += 1  # 1 / σ
+    np.divide(z, t, out=out)
+    if not remember:
+        return None
+    np.subtract(1, out, out=z)
+    z /= t
     z += out
     return z
 
 
 def _residual_block(
-    x: Array, block: ResidualBlock, films: Sequence[Film] | None, training: bool, need_dx: bool
+    x: Array,
+    block: ResidualBlock,
+    films: Sequence[Film] | None,
+    training: bool,
+    remember: bool,
+    need_dx: bool,
 ) -> tuple[Array, Backward]:
-    run = partial(fused_unit, conditioned=bool(films), training=training)
+    run = partial(fused_unit, conditioned=bool(films), training=training, remember=remember)
     first, second, third = (
         partial(run, unit=unit, film=films[k] if films else None)
         for k, unit in enumerate(block.units)
@@ -145,7 +153,7 @@ class FusedResNet12(ResNet12):
         self, x: Array, films: Sequence[Film] | None = None, training: bool = False
     ) -> tuple[Array, Backward]:
         x = to_pixels_first(x, self.blocks[0].shortcut.conv.weight.value)
-        maps, chain_backward = self._chain(films, training)(x)
+        maps, chain_backward = self._fused_chain(films, training, remember=True)(x)
         y, average_backward = global_average_pool(maps.transpose(2, 0, 1, 3))
 
         @one_blas_thread()
@@ -158,14 +166,18 @@ class FusedResNet12(ResNet12):
     @one_blas_thread()
     def infer(self, x: Array, films: Sequence[Film] | None = None) -> Array:
         x = to_pixels_first(x, self.blocks[0].shortcut.conv.weight.value)
-        return self._chain(films, training=False).infer(x).mean(axis=(0, 1))
+        return self._fused_chain(films, training=False, remember=False).infer(x).mean(axis=(0, 1))
 
-    def _chain(self, films: Sequence[Film] | None, training: bool) -> Sequential:
+    def _fused_chain(
+        self, films: Sequence[Film] | None, training: bool, remember: bool
+    ) -> Sequential:
         """Everything before the average pool, pixels first."""
         chain = Sequential()
         for k, block in enumerate(self.blocks):
             own_films = films[3 * k : 3 * k + 3] if films else None
             step = partial(_residual_block, block=block, films=own_films, training=training)
-            chain.steps.append(partial(step, need_dx=k > 0 or self.input_gradient))
+            chain.steps.append(
+                partial(step, remember=remember, need_dx=k > 0 or self.input_gradient)
+            )
             chain.steps += [_max_pool] if k < 3 else []
         return chain
