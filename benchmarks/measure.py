@@ -72,8 +72,9 @@ def measure_row(row: str, contenders: list[str], plan: Plan) -> dict[str, dict[s
 
 def _take_turns(workers: dict[str, Ask], task: str, plan: Plan) -> dict[str, list[float]]:
     """Each contender's milliseconds in each round."""
-    for ask in workers.values():
-        ask(task, plan.turn)  # warm up
+    for name, ask in workers.items():
+        for _ in range(2 if name.startswith("compiled") else 1):  # its second call may compile too
+            ask(task, plan.turn)  # warm up
     times: dict[str, list[float]] = {name: [] for name in workers}
     rounds, end = 0, time.perf_counter() + plan.seconds * SHARES[task]
     while rounds < plan.fewest_rounds or time.perf_counter() < end:

@@ -3,10 +3,12 @@
 import argparse
 import json
 import platform
+import re
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -64,8 +66,15 @@ def check_installed(backend_name: str, with_torch: bool) -> None:
             )
 
 
+def processor() -> str:
+    """The CPU's name where Linux gives it, and elsewhere whatever Python knows."""
+    cpuinfo = Path("/proc/cpuinfo")
+    name = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text("utf-8"))
+    return name[1] if name else platform.processor() or platform.machine()
+
+
 def machine(backend_name: str) -> dict[str, Any]:
-    found = {"system": platform.system(), "processor": platform.machine(), "cores": cores()}
+    found = {"system": platform.system(), "processor": processor(), "cores": cores()}
     found |= {"Python": platform.python_version(), "NumPy": np.__version__}
     if find_spec("torch"):
         found["PyTorch"] = version("torch")
