@@ -4,6 +4,8 @@ The tool is morphological closing: brighten each pixel to the brightest in a win
 then darken it to the darkest. Dark marks narrower than the window vanish. Shadows, slopes of
 light and the table around a sheet all stay. So the closing is the bare paper, and what the
 picture lacks of it is ink.
+
+The bundled weights were trained through this file. Keep what it gives for Omniglot's drawings.
 """
 
 from typing import Literal
@@ -14,38 +16,91 @@ from PIL import Image, ImageFilter
 from data_tools.episodes import Array
 
 FAINTEST = 10  # of 255: a mark that differs less from its paper is not ink
+SHALLOW = 48  # a mark that differs less may be only shade
 INK_FROM = 0.4  # ink starts at this fraction of the strokes' own contrast
 
 
 def find_ink(page: Image.Image) -> Array:
     """Booleans (height, width) for a picture in mode L. None is true if it is blank."""
-    grey = np.asarray(page)
-    if (paper := _even_paper(grey)) is not None:
-        return _strong(np.abs(grey.astype(np.int16) - paper), noise=0)
+    if (ink := _exported_ink(np.asarray(page))) is not None:
+        return ink
 
-    if np.median(np.abs(np.diff(grey[::4].astype(np.int16), append=0))) > 1:  # grain
+    grainy = np.median(np.abs(np.diff(np.asarray(page)[::4].astype(np.int16), append=0))) > 1
+    if grainy:
         page = page.filter(ImageFilter.SMOOTH if max(page.size) < 256 else ImageFilter.BoxBlur(1))
-        grey = np.asarray(page)
-    if _is_light_on_dark(page):
-        grey = 255 - grey
+    grey = 255 - np.asarray(page) if _is_light_on_dark(page) else np.asarray(page)
 
     # Take what is dark along the frame to go on beyond it, as a table does. But if the drawing
     # reaches the frame, it is cropped tight, and what lies along the frame is a stroke.
-    ink = _ink_on(_closing(grey, max(grey.shape) // 6), grey)
-    if not ink.any() or ink[[0, -1]].any() or ink[:, [0, -1]].any():
-        return _ink_on(_closing(grey, max(grey.shape) // 6, "reflect"), grey)
+    paper = _closing(grey, max(grey.shape) // 6)
+    ink = _ink_on(paper, grey, table=_table_tone(paper))
+    if _frame(ink).any() or not (ink.any() or grainy):
+        paper = _closing(grey, max(grey.shape) // 6, "reflect")
+        ink = _ink_on(paper, grey)
+
+    # Bare paper has troughs too: shade makes broad ones, and grain shallow ones.
+    if ink.any() and np.median((paper - grey)[ink]) < SHALLOW:
+        depth = _closing(grey, max(2, max(grey.shape) // 20)) - grey
+        ink &= np.quantile(depth[ink], 0.8) >= FAINTEST + 2 * np.median(depth)
     return ink
 
 
-def _even_paper(grey: Array) -> int | None:
-    """The paper's tone, if it is the same all over, as in an export or a clean scan."""
+def _exported_ink(grey: Array) -> Array | None:
+    """The ink, if the paper has one tone all over, as in an export or a clean scan."""
     height, width = grey.shape
-    frame = np.sort(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
-    low, paper, high = (int(frame[len(frame) * k // 20]) for k in (1, 10, 19))
-    middle = grey[height // 4 : height - height // 4, width // 4 : width - width // 4]
-    tone = int(np.bincount(middle.ravel()).argmax())
-    solid_shape = paper == 255 and tone <= int(grey.min()) + 2
-    return paper if high - low <= 2 and (abs(tone - paper) <= 2 or solid_shape) else None
+    middle = np.s_[height // 4 : height - height // 4, width // 4 : width - width // 4]
+    tone, paper = int(np.bincount(grey[middle].ravel()).argmax()), _even_frame(grey)
+    if paper is not None and abs(tone - paper) <= 2:
+        return _unlike(grey, paper)
+
+    # A page within a border, or between a screenshot's bars.
+    rows, columns = (np.flatnonzero((grey == tone).any(axis=axis)) for axis in (1, 0))
+    panel = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    rectangle = _even_frame(grey[panel]) == tone
+    if rectangle:
+        ink = np.zeros(grey.shape, dtype=bool)
+        ink[panel] = _unlike(grey[panel], tone)
+        if ink.any() and not _frame(ink[panel]).any():
+            return ink
+
+    from scipy import ndimage
+
+    darkest, lightest = grey <= int(grey.min()) + 2, grey >= int(grey.max()) - 2
+    if paper is not None and tone <= int(grey.min()) + 2:  # a solid shape
+        return _unlike(grey, paper)
+    if paper is not None and tone >= int(grey.max()) - 2 and not rectangle:
+        shape = _unlike(grey, paper)  # a light one, unless marks on it show that it is a sheet
+        return shape if ndimage.label(~shape)[1] == 1 else None
+
+    # Dark strokes cropped tight meet every side. So does a border, but it keeps off the middle.
+    if np.mean(darkest | lightest) > 0.8 and np.mean(darkest) < 0.8:
+        marks, _ = ndimage.label(~lightest)
+        tight = all(sides[[0, -1]].any(axis=1).all() for sides in (marks, marks.T))
+        if tight and np.intersect1d(_frame(marks), marks[middle]).any():
+            return _unlike(grey, int(grey.max()))
+    return None
+
+
+def _frame(picture: Array) -> Array:
+    return np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
+
+
+def _even_frame(grey: Array) -> int | None:
+    """The tone along the picture's edges, if nine tenths of them share it."""
+    frame = np.sort(_frame(grey))
+    low, tone, high = (int(frame[len(frame) * k // 20]) for k in (1, 10, 19))
+    return tone if high - low <= 2 else None
+
+
+def _unlike(grey: Array, paper: int) -> Array:
+    return _strong(np.abs(grey.astype(np.int16) - paper), noise=0)
+
+
+def _table_tone(paper: Array) -> float:
+    """How bright the surroundings of a sheet get, or 0. Unlike a shadow, they lie both sides."""
+    sheet = paper[len(paper) // 2, paper.shape[1] // 2]
+    tones = [1.15 * float(np.quantile(sides[[0, -1]], 0.9)) for sides in (paper, paper.T)]
+    return max((tone for tone in tones if tone < 0.85 * sheet), default=0)
 
 
 def _is_light_on_dark(page: Image.Image) -> bool:
@@ -60,13 +115,14 @@ def _is_light_on_dark(page: Image.Image) -> bool:
     return vote > 0
 
 
-def _ink_on(paper: Array, grey: Array) -> Array:
+def _ink_on(paper: Array, grey: Array, table: float = 0) -> Array:
     # A shadow dims ink and paper alike, so ink is measured as a fraction of its paper.
     brightest = max(int(paper.max()), 1)
     contrast = (paper - grey) * (np.float32(brightest) / np.maximum(paper, brightest // 2 + 1))
-    contrast[paper < 0.3 * brightest] = 0  # the table, not the sheet
+    sheet = paper >= max(0.3 * brightest, table)
+    contrast[~sheet] = 0
     # A closing rides on the crests of the grain, so bare paper falls short of it by this much.
-    noise = _quantile(np.bincount(contrast[paper >= 0.3 * brightest].astype(np.intp)), 0.4)
+    noise = _quantile(np.bincount(contrast[sheet].astype(np.intp)), 0.4)
     return _strong((contrast - noise).clip(0, 255).astype(np.uint8), noise)
 
 

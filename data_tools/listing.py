@@ -75,6 +75,10 @@ def subfolders_of(folder: Path) -> list[Path]:
     return [entry for entry in _entries(folder) if entry.is_dir()]
 
 
+def is_note(file: Path) -> bool:
+    return (file.suffix or file.name).lower() in NOTES
+
+
 def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
     """A folder's own pictures, and its subfolders."""
     pictures, subfolders = [], []
@@ -83,7 +87,7 @@ def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
             subfolders.append(entry)
         elif _is_named_as_picture(entry):
             pictures.append(entry)
-        elif (entry.suffix or entry.name).lower() not in NOTES:
+        elif not is_note(entry):
             if looks_like_image(entry):
                 pictures.append(entry)
             else:

@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from data_tools import DataError
-from data_tools.listing import classes_in, pictures_in, unwrapped
+from data_tools.listing import classes_in, is_note, pictures_in, unwrapped
 from tinymatch.answers import Answer, as_csv, as_json, as_table
 from tinymatch.classifier import Classifier
 from tinymatch.command_line import exit_status
@@ -47,16 +47,23 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def query_files(arguments: list[str]) -> list[Path]:
-    files = []
+    paths = []
     for argument in arguments:
         given = Path(argument).expanduser()
         # Windows' shells leave *.png for the program to expand.
         expanded = [] if given.exists() else sorted(glob.glob(str(given)))  # noqa: PTH207
-        for path in map(Path, expanded or [str(given)]):
-            found = pictures_in(path) if path.is_dir() else [path]
-            if not found:
-                raise TinymatchError(f"{path} holds no images. Give images, or folders of them.")
-            files += found
+        paths += map(Path, expanded or [str(given)])
+
+    files, unused = [], []
+    for path in paths:  # folder/* names the notes and the clutter too
+        found = pictures_in(path) if path.is_dir() else [] if is_note(path) else [path]
+        files += found
+        if not found:
+            unused.append(f"{path} {'holds no images' if path.is_dir() else 'is not an image'}")
+    if not files:
+        raise TinymatchError(f"{unused[0]}. Give images, or folders of them.")
+    for reason in unused:
+        print(f"{reason}, and was passed over.", file=sys.stderr)
     return files
 
 
