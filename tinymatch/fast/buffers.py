@@ -8,6 +8,7 @@ A block comes back when the last view of its array dies. So a backward closure o
 refers to for exactly as long as it lives, and there is nothing to free by hand.
 """
 
+import functools
 import math
 import threading
 import weakref
@@ -47,8 +48,19 @@ def _any_block(size: int) -> memoryview:
     for idle in list(_idle[size].values()):
         with suppress(IndexError):
             return idle.pop(0)
+    _keep_temporaries()
     memory = np.empty(size + CACHE_LINE, np.uint8)
     return memory[-memory.ctypes.data % CACHE_LINE :].data
+
+
+@functools.cache
+def _keep_temporaries() -> None:
+    """Spare the rest of a step, such as augmentation and the optimiser, its page faults too.
+
+    glibc keeps freed memory up to twice the largest array that it has seen freed. So show it a
+    large one, once. The array is never touched, and to other allocators it means nothing.
+    """
+    np.empty(16 * 2**20, np.uint8)
 
 
 def _take_back(watcher: object, lent: dict[int, Any] = _lent) -> None:
