@@ -78,7 +78,7 @@ def _take_turns(workers: dict[str, Ask], task: str, plan: Plan) -> dict[str, lis
     times: dict[str, list[float]] = {name: [] for name in workers}
     rounds, end = 0, time.perf_counter() + plan.seconds * SHARES[task]
     while rounds < plan.fewest_rounds or time.perf_counter() < end:
-        for name, ask in workers.items():
+        for name, ask in list(workers.items())[:: (-1) ** rounds]:  # there and back
             if name != "reference" or "fast" not in workers or rounds < REFERENCE_ROUNDS:
                 time.sleep(plan.pause)
                 times[name].append(1000 * ask(task, plan.turn * SHARES[task]))
