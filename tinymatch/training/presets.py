@@ -22,8 +22,8 @@ FCE: Settings = dict(support_context=True, query_context=True, all_pairs=False)
 
 _CHARACTERS: Settings = dict(way=60, jitter=0.15)
 _BEST: Settings = _CHARACTERS | dict(
-    mirrors=True, last_relu=False, way=128, all_pairs=True, steps=6000, eval_every=500,
-    val_way=20, val_episodes=500,
+    mirrors=True, last_relu=False, way=128, all_pairs=True, algorithm="muon", shrink=0.05,
+    plain_finish=0.1, steps=5000, eval_every=500, val_way=20, val_episodes=1000,
 )
 _PHOTOGRAPHS: Settings = dict(
     head="prototypes", way=10, shot=5, queries=5, flip=True, rate=3e-3, test_shot=5,
@@ -55,7 +55,7 @@ PRESETS: dict[str, dict[str, Settings]] = {
     "omniglot": {
         "default": _CHARACTERS | dict(steps=1250, eval_every=250, val_way=20, val_episodes=100),
         "best": _BEST,
-        "lake": _BEST | dict(split="background", groups=8, test_way=20),
+        "lake": _BEST | dict(split="background", groups=8, steps=4000, test_way=20),
         "bundled": dict(  # the weights that tinymatch ships
             split="background", preprocessing="drawing", mirrors=True, jitter=0.15,
             last_relu=False, way=128, groups=8, all_pairs=True, steps=3900, eval_every=300,

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from data_tools import Dataset, Split, load_episode, load_items
+from data_tools import Augmentation, Dataset, Split, load_episode, load_items
 from tinymatch import backend
 from tinymatch.backend import Array
 from tinymatch.errors import TinymatchError
@@ -25,10 +25,17 @@ class Trainer:
         self.xp = backend.load(config.run.backend)
         self.model = on_engine(model.to(self.xp), config.run.engine)
         self.items = self.xp.asarray(dataset.train.items)
-        self.augmentation = augmentation_of(config) if self.items.ndim == 4 else None
         algorithm = {"adam": Adam, "sgd": SGD, "muon": Muon}[config.optimiser.algorithm]
         self.optimiser = algorithm(model.parameters().values(), config.optimiser.momentum)
         self.steps_done = self.images_seen = 0
+
+    @property
+    def augmentation(self) -> Augmentation | None:
+        """A plain finish lets the weights and batch norm's statistics settle on real images."""
+        config = self.config
+        left = 1 - self.steps_done / max(config.run.steps, 1)
+        finishing = config.data.plain_finish and left <= config.data.plain_finish
+        return augmentation_of(config) if self.items.ndim == 4 and not finishing else None
 
     def step(self) -> Array:
         """Take one step, and return its loss. On a GPU the loss stays there until it is read."""
