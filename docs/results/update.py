@@ -1,4 +1,4 @@
-"""Write the tables of docs/results.md from the JSON files beside this one."""
+"""Write the figures in README.md and docs/results.md from the JSON files beside this one."""
 
 import json
 from pathlib import Path
@@ -8,24 +8,48 @@ from tinymatch.experiments.plotting import plot_results
 from tinymatch.experiments.reporting import markdown
 
 FOLDER = Path(__file__).parent
-PAGE = FOLDER.with_suffix(".md")
-MARK = "<!-- The rest of this page is written by results/update.py. -->\n"
+START, END = "<!-- docs/results/update.py writes from here -->\n", "<!-- to here. -->\n"
+HEADLINES = (  # the label, its table and row, and the published row to set beside it
+    ("Omniglot, 5- and 20-way, 1- and 5-shot", "omniglot", "best", "Matching Networks", "scaled"),
+    ("Lake's within-alphabet runs, error", "lake", "matching", "People", "People"),
+    ("FC100, 5-way 1-, 5- and 10-shot, Conv-4", "tadam", "all", "TADAM, ResNet-12", "all"),
+    ("One-shot words, 1-, 2- and 3-shot", "words", "matching", "Another protocol", "matching"),
+)
 
 
 def saved() -> dict[str, dict]:
     return {name: json.loads((FOLDER / f"{name}.json").read_bytes()) for name in TABLES}
 
 
-def page() -> str:
-    introduction = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-    sections = [
-        f"\n{markdown(results)}\n![{results['title']}](results/{name}.png)\n"
+def sections() -> str:
+    return "\n".join(
+        f"{markdown(results)}\n![{results['title']}](results/{name}.png)\n"
         for name, results in saved().items()
-    ]
-    return introduction + MARK + "".join(sections)
+    )
+
+
+def headlines() -> str:
+    tables, lines = saved(), ["| Task | tinymatch | Published |", "|---|---|---|"]
+    for label, name, ours, source, theirs in HEADLINES:
+        table = tables[name]
+        rows = {row.get("key", row["name"]): row for row in table["rows"] + table["others"]}
+        measured = " / ".join(f"{100 * cell['value']:.2f}" for cell in rows[ours]["cells"])
+        published = " / ".join(map(str, rows[theirs]["published"]))
+        lines.append(f"| {label} | {measured} | {source}: {published} |")
+    return "\n".join(lines) + "\n"
+
+
+def pages() -> dict[Path, str]:
+    """Each page as it should be."""
+    written = {FOLDER.with_suffix(".md"): sections(), FOLDER.parents[1] / "README.md": headlines()}
+    for page, figures in written.items():
+        before, rest = page.read_text(encoding="utf-8").split(START)
+        written[page] = f"{before}{START}\n{figures}\n{END}{rest.split(END)[1]}"
+    return written
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8", newline="\n")
+    for page, text in pages().items():
+        page.write_text(text, encoding="utf-8", newline="\n")
     for name, results in saved().items():
         plot_results(results).savefig(FOLDER / f"{name}.png", dpi=100)

@@ -148,3 +148,12 @@ def test_card_sorting_needs_context_and_either_half_will_do(half):
     cards = tm.load_dataset(config)
     accuracy = tm.measure_accuracy(fit(cards, config, None)[0], cards.test, episodes=200).accuracy
     assert accuracy > 0.95 if half else accuracy < 0.75
+
+
+def test_a_plain_finish_stops_augmenting_for_the_last_steps(blobs, tiny):
+    def losses(config):
+        trainer = tm.Trainer(tm.build_model(config, blobs), blobs, config)
+        return np.array([trainer.step() for _ in range(config.run.steps)])
+
+    same = losses(tiny) == losses(tiny.replace(plain_finish=0.25))
+    assert same.tolist() == [True] * 9 + [False] * 3

@@ -21,7 +21,14 @@ def table() -> Table:
     recipe = preset("omniglot", "lake")
     rows = (
         Row("hausdorff", "Modified Hausdorff distance", recipe, _hausdorff, (38.8,), trained=False),
-        Row("matching", "Matching Networks", recipe, _matching, departures="LAKE"),
+        Row(
+            "matching",
+            "Matching Networks",
+            recipe,
+            _matching,
+            departures="Omniglot's best recipe, with each step's classes from 8 alphabets. "
+            "Rotations, mirror images and jitter enlarge the training set.",
+        ),
         Row(
             "views",
             "The same, 8 views",

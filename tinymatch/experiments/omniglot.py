@@ -60,7 +60,16 @@ def table() -> Table:
             (98.8, 99.7, 96.0, 98.9),
             "Squared Euclidean distance with a learned α, and one query a class in training.",
         ),
-        Row("best", "Our best recipe", best, measure, seeds=3, departures="BEST"),
+        Row(
+            "best",
+            "Our best recipe",
+            best,
+            measure,
+            departures="Mirror images are extra training classes, and Conv-4 has no last ReLU. A "
+            "step has two drawings of 128 classes, each a query against the other 255. Muon with "
+            "weight decay replaces Adam, and the last tenth of the run has no jitter.",
+            seeds=3,
+        ),
         Row(
             "views",
             "The same, 8 views",
