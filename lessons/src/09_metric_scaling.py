@@ -1,0 +1,637 @@
+# %% [markdown]
+r"""
+# 9. Metric scaling
+
+A year after Matching Networks came Prototypical Networks, which replaced the cosine by a squared
+distance and did far better. Their authors had an elegant explanation. A year later again, the
+**TADAM** paper (Oreshkin, Rodríguez and Lacoste, 2018) offered a humbler one: the cosine had only
+been missing a multiplier, lesson 3's scale $\alpha$. In this lesson we derive both explanations,
+and let an experiment choose between them.
+
+**After this lesson you will be able to**
+
+- work out the lowest loss that a cosine model can reach, and know it when you see it;
+- derive what the gradient becomes when $\alpha$ is very small or very large;
+- choose a scale, and compare two ways of measuring distance fairly;
+- say when to average a class's examples, and when to attend to each.
+"""
+
+# %% tags=["settings"]
+DATASET = "glyphs"  # or "omniglot"
+DATA_PATH = None  # a folder with your copy of Omniglot; None downloads it
+BACKEND = "numpy"  # or "cupy", for a GPU
+
+# %%
+# %matplotlib inline
+from functools import partial
+
+import numpy as np
+
+import tinymatch
+from course.drawing import panels, regions
+from course.markers import metric_scaling as mark
+from data_tools import Split, sample_episode
+from tinymatch import backend, check_gradients, layers
+from tinymatch.training import embed_items
+
+rng = np.random.default_rng(0)
+config = tinymatch.Config().replace(dataset=DATASET, path=DATA_PATH, backend=BACKEND)
+data = tinymatch.load_dataset(config)
+
+# %% [markdown]
+r"""
+## Prototypes, and three metrics
+
+Prototypical Networks and TADAM both sum up class $j$ by its **prototype** $c_j$, the mean of its
+$k$ support embeddings. They measure how far the query's embedding $q$ lies from each of the $N$
+prototypes, with a rule that we call the **metric**. We shall try three:
+
+$$D_j = 1 - \cos(q, c_j), \qquad D_j = \lVert q - c_j \rVert, \qquad
+D_j = \lVert q - c_j \rVert^2.$$
+
+These are the *cosine*, *Euclidean* and *squared Euclidean* metrics. The rest is lesson 3, with one
+item for each class. Near should mean likely, so the score is $-\alpha D_j$. (For the cosine that is
+$\alpha \cos - \alpha$, and the softmax ignores the constant.) If the true class is $y$,
+
+$$p_j = \frac{e^{-\alpha D_j}}{\sum_l e^{-\alpha D_l}}, \qquad
+L = -\log p_y = \alpha D_y + \log \sum_j e^{-\alpha D_j}.$$
+
+Differentiate each of the two terms, and remember that the slope of log-sum-exp is the softmax:
+
+$$\frac{\partial L}{\partial D_j} = \alpha (\delta_{jy} - p_j). \tag{1}$$
+"""
+
+
+# %%
+def scaled_loss(D, y, alpha):  # distances (queries, way), true classes (queries,)
+    truth = np.eye(D.shape[1])[y]
+    log_p = -alpha * D - np.logaddexp.reduce(-alpha * D, axis=1, keepdims=True)
+
+    def backward(dloss=1.0):
+        return dloss * alpha * (truth - np.exp(log_p)) / len(D)  # the loss is a mean over queries
+
+    return -(truth * log_p).sum(axis=1).mean(), backward
+
+
+query, support = rng.standard_normal((4, 8)), rng.standard_normal((6, 8))
+y, Y = np.array([0, 2, 1, 0]), layers.one_hot(np.array([0, 0, 1, 1, 2, 2]), 3)
+prototypes = Y.T @ support / Y.sum(axis=0)[:, None]
+D = np.linalg.norm(query[:, None] - prototypes, axis=2)
+report = check_gradients(scaled_loss, D, y, alpha=3)
+print(report)
+
+head = tinymatch.Prototypes(layers.euclidean, layers.Scale(3))
+scores = head.infer(query[None], support[None], Y[None])[0]
+their_loss, their_backward = layers.attention_loss(scores, layers.one_hot(y, 3))
+loss, backward = scaled_loss(D, y, alpha=3)
+assert report and np.isclose(loss, their_loss) and np.allclose(backward(), -3 * their_backward())
+print("The loss and its gradient equal those of the library's Prototypes head.")
+
+# %% [markdown]
+r"""
+## A floor under the loss
+
+Divide the top and the bottom of $p_y$ by its top, and the loss becomes
+
+$$L = \log \Big( 1 + \sum_{j \ne y} e^{-\alpha (D_j - D_y)} \Big).$$
+
+Only the *leads* $D_j - D_y$ matter: how much nearer the true class is than each rival. Now, Conv-4
+ends with a ReLU and a max-pool, so no entry of an embedding is negative. Then no dot product is
+negative either, every cosine lies between 0 and 1, and no lead can exceed 1. There are $N - 1$
+rivals, so
+
+$$L \ge \log \big( 1 + (N - 1) e^{-\alpha} \big).$$
+
+No encoder can go below this **floor**. A perfect one just reaches it, by giving each class a
+direction of its own, at right angles to all the others.
+"""
+
+
+# %%
+def floor(way, alpha):
+    return np.log1p((way - 1) * np.exp(-alpha))
+
+
+def cosine_loss(query, prototypes, alpha):  # query j is of class j
+    return scaled_loss(1 - layers.cosine(query, prototypes)[0], np.arange(len(query)), alpha)[0]
+
+
+axes, alphas = panels(width=5.5), np.linspace(0, 10, 100)
+for way in 5, 20, 100:
+    perfect = np.eye(way)
+    blurred = perfect + 0.1 * rng.random((way, way))
+    assert np.isclose(cosine_loss(perfect, perfect, 1), floor(way, 1))
+    assert cosine_loss(blurred, blurred, 1) > floor(way, 1) and floor(way, 10) < 0.005
+    print(
+        f"{way:>3}-way, α = 1: guessing costs {np.log(way):.3f}, and perfection "
+        f"{floor(way, 1):.3f}, which gives the true class {np.exp(-floor(way, 1)):.0%}"
+    )
+    axes.plot(alphas, floor(way, alphas), label=f"{way}-way")
+axes.axvline(1, color="grey", linestyle=":", label="no scale: α = 1")
+axes.set(xlabel="α", ylabel="the lowest possible loss")
+axes.legend()
+
+perfect_probabilities = np.eye(20)  # handed by mistake to a loss that expects scores
+twice, _ = layers.attention_loss(perfect_probabilities, np.eye(20, dtype=bool))
+assert np.isclose(twice, floor(20, 1))
+
+# %% [markdown]
+r"""
+With no scale, a flawless model's loss lies less than 1 below that of pure guessing. By
+$\alpha = 10$ the floor has all but gone. The Euclidean metrics have no floor at any $\alpha$, since
+an encoder can lengthen every lead just by making its outputs larger.
+
+The last lines above show a common bug with the same symptom: applying the softmax twice.
+Probabilities also lie between 0 and 1, so using them as scores gives this very floor. If your
+20-way loss ever settles a little above 2.078, you now have two suspects.
+
+But a high loss is not yet a wrong answer. The most probable class is the nearest prototype,
+whatever $\alpha$ may be, so changing the scale of a *trained* model changes none of its answers.
+If the scale affects accuracy, it must do so by changing what the encoder learns. We need to look at
+the gradient.
+
+## What the scale does to the gradient
+
+Write $\nabla$ for the gradient with respect to anything that the distances depend on: the query,
+say, or all of the encoder's weights. By the chain rule, $\nabla L$ is the sum over $j$ of equation
+(1) times $\nabla D_j$:
+
+$$\frac{\nabla L}{\alpha} = \nabla D_y - \sum_j p_j \nabla D_j. \tag{2}$$
+
+We have moved the factor $\alpha$ to the left, because it only sets the gradient's length, and
+lesson 6's Adam divides that out. The *direction* is on the right. A step against it pulls the query
+and its own prototype together, and pushes each prototype $j$ away with a strength of $p_j$. The
+scale acts through those strengths alone. Let us take it to each extreme.
+
+**As $\alpha \to 0$,** every $e^{-\alpha D_j}$ tends to 1, so every $p_j$ tends to $1 / N$. Gather
+the two terms in $\nabla D_y$:
+
+$$\frac{\nabla L}{\alpha} \to \frac{N - 1}{N} \nabla D_y - \frac{1}{N} \sum_{j \ne y} \nabla D_j.$$
+
+Every rival is pushed equally, whether it is a real threat or far away.
+
+**As $\alpha \to \infty$,** let $j^\ast$ be the nearest prototype, and suppose that there is no tie.
+For any other $j$, the ratio $p_j / p_{j^\ast} = e^{-\alpha (D_j - D_{j^\ast})}$ tends to 0. The
+probabilities add up to 1, so $p_{j^\ast}$ tends to 1, and
+
+$$\frac{\nabla L}{\alpha} \to \nabla D_y - \nabla D_{j^\ast}.$$
+
+Only the nearest prototype is pushed. And if that is the right one, the two terms cancel: a query
+that is answered correctly teaches nothing, however narrowly it won.
+
+These two limits are TADAM's **Lemma 1**. Here they are in the plane, with the Euclidean metric. The
+query is the star, and belongs to the blue class. Each arrow is $-\nabla L / \alpha$ for one
+prototype, with its length written beside it. In the first row, an orange rival is slightly nearer
+than blue. In the second, blue just wins.
+"""
+
+# %%
+centres = np.array([[-1.5, 0.0], [1.5, 0.1], [0.3, 2.4], [-2.1, -2.3], [2.2, -2.2]])
+pushes = {}
+for verdict, q in ("wrong", np.array([[0.15, -0.1]])), ("right", np.array([[-0.15, -0.1]])):
+    minus_D, distance_backward = layers.euclidean(q, centres)
+    for axes, alpha in zip(panels(3, width=2.9, height=2.8), [0.01, 2, 100], strict=True):
+        dD = scaled_loss(-minus_D, [0], alpha)[1]()
+        arrows = -distance_backward(-dD)[1] / alpha
+        pushes[verdict, alpha] = np.linalg.norm(arrows, axis=1)
+        axes.quiver(*centres.T, *arrows.T, angles="xy", scale_units="xy", scale=0.7, width=0.01)
+        axes.scatter(*centres.T, c=["C0", "C1", "C2", "C3", "C4"], s=30, zorder=3)
+        for centre, push in zip(centres, pushes[verdict, alpha], strict=True):
+            axes.annotate(f"{push:.2f}", centre, (-27, 5), textcoords="offset points", size=9)
+        axes.scatter(*q.T, c="C0", marker="*", s=200, edgecolors="black", zorder=3)
+        axes.set(xlim=(-3.3, 3.1), ylim=(-2.9, 3.1), xticks=[], yticks=[], aspect="equal")
+        axes.set_title(f"{verdict} answer, α = {alpha}")
+
+for verdict in "wrong", "right":
+    assert np.allclose(pushes[verdict, 0.01], [0.8, 0.2, 0.2, 0.2, 0.2], atol=0.005)
+    assert pushes[verdict, 2][1] > 3 * pushes[verdict, 2][2:].max() > 0.03
+assert np.allclose(pushes["wrong", 100], [1, 1, 0, 0, 0], atol=1e-6)
+assert np.allclose(pushes["right", 100], 0, atol=1e-6)
+
+# %% [markdown]
+r"""
+On the left, the gradient cannot tell a threat from a bystander. On the right, it cannot tell a
+narrow win from a safe one. In the middle it does what a good teacher would: it spends its effort on
+the close rival, and goes on doing so after the answer has become right.
+
+The lemma holds for a real encoder's weights too. We embed one episode with an untrained Conv-4, and
+compute the gradient of all its weights at many scales. Each limit is a sum of the $\nabla D_j$ with
+fixed coefficients, so we get it by sending those coefficients back as the upstream gradient.
+"""
+
+# %%
+episode = sample_episode(data.train, rng, way=5, shot=1, queries=3)
+images = np.concatenate([episode.support[0], episode.query[0]]).astype(np.float64)
+encoder = tinymatch.Conv4(1, rng, width=8).to(dtype=np.float64)
+embedded, encoder_backward = encoder(images, training=True)
+centres, means_backward = layers.class_means(
+    embedded[:5], layers.one_hot(episode.support_labels[0], 5)
+)
+cosine, cosine_backward = layers.cosine(embedded[5:], centres)
+D, y = 1 - cosine, episode.query_labels[0]
+
+
+def weight_gradient(dD):  # (queries, way) -> the gradients of all the weights, end to end
+    encoder.zero_grad()
+    dquery, dcentres = cosine_backward(-dD)
+    encoder_backward(np.concatenate([means_backward(dcentres), dquery]))
+    return np.concatenate([p.grad.ravel() for p in encoder.parameters().values()])
+
+
+truth, nearest = np.eye(5)[y], np.eye(5)[D.argmin(axis=1)]
+limits = {
+    "α → 0: push every rival equally": weight_gradient((truth - 1 / 5) / len(y)),
+    "α → ∞: push only the nearest": weight_gradient((truth - nearest) / len(y)),
+}
+alphas = np.logspace(-2, 5, 22)
+actual = np.stack([weight_gradient(scaled_loss(D, y, alpha)[1]()) / alpha for alpha in alphas])
+
+axes, gaps = panels(width=6.5), []
+for name, limit in limits.items():
+    gaps.append(np.linalg.norm(actual - limit, axis=1) / np.linalg.norm(limit))
+    axes.semilogx(alphas, gaps[-1], ".-", label=name)
+axes.axvline(1, color="grey", linestyle=":")
+axes.set(xlabel="α", ylabel="‖∇L / α − limit‖ / ‖limit‖")
+axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+
+assert gaps[0][0] < 0.01 and gaps[1][-1] < 0.01
+assert np.interp(1, alphas, gaps[0]) < 0.35 * np.interp(1, alphas, gaps[1])
+
+# %% [markdown]
+r"""
+Each curve falls to zero at its own end, as the lemma says. Now look at the dotted line. For a
+cosine, $\alpha = 1$ is no neutral choice. It lies close to the *small* limit, and training cannot
+take it far from there: with leads of at most 1, no rival is ever pushed more than $e$ times as hard
+as another.
+
+So here is the first explanation of the cosine's weakness: **its scale was too small.** Notice that
+the lemma only describes the two ends. That something between them trains better is, so far, a
+guess.
+
+## The rival explanation
+
+The Prototypical Networks paper asked why a class should be summed up by its *mean*. A good summary
+$c$ of some points $s_i$ should make their average distance to it small. Whether the mean does that
+best depends on the metric, and there is a family of metrics for which it always does.
+
+Take any bowl-shaped function $\varphi$, by which we mean one that lies above all its tangents. Draw
+the tangent at $c$, and measure how far the bowl has risen above it at $s$:
+
+$$B(s, c) = \varphi(s) - \varphi(c) - \nabla \varphi(c) \cdot (s - c) \ \ge 0.$$
+
+Such a $B$ is called a **Bregman divergence**. The bowl $\varphi(s) = s \cdot s$ has the gradient
+$2s$, and gives $s \cdot s - 2 c \cdot s + c \cdot c$, which is the squared Euclidean metric.
+
+Now average $B(s_i, c)$ over the points, and call their mean $m$. The last term is linear in $s_i$,
+so it averages to $\nabla \varphi(c) \cdot (m - c)$, which is zero when $c = m$. The first term
+does not depend on $c$ at all, and drops out when we compare two summaries:
+
+$$\frac{1}{k} \sum_i B(s_i, c) - \frac{1}{k} \sum_i B(s_i, m)
+= \varphi(m) - \varphi(c) - \nabla \varphi(c) \cdot (m - c) = B(m, c) \ \ge 0.$$
+
+No $c$ beats the mean. So if some $c$ *does* beat the mean under a metric, that metric is not a
+Bregman divergence. Let us search the plane for the best summary of four points.
+"""
+
+# %%
+points = np.array([[0.3, 0.9], [0.5, 1.2], [0.9, 0.8], [3.6, 0.3]])
+line = np.linspace(0.025, 4, 160)
+grid = np.stack(np.meshgrid(line, line), axis=-1).reshape(-1, 2)
+mean = points.mean(axis=0, keepdims=True)
+names = {"cosine": "cosine", "euclidean": "Euclidean", "squared_euclidean": "squared Euclidean"}
+
+for axes, metric in zip(panels(3, width=3.1, height=3.1), names, strict=True):
+    similarity = getattr(layers, metric)  # the library's metrics are −D, up to a constant
+    cost = -similarity(grid, points)[0].mean(axis=1)
+    best = grid[cost.argmin()]
+    if metric == "cosine":  # every point of a ray is as good as any other, so show a visible one
+        best = 2 * best / np.linalg.norm(best)
+    axes.contourf(line, line, np.sqrt(cost - cost.min()).reshape(160, 160), 14, cmap="Blues")
+    axes.scatter(*points.T, c="black", label="points")
+    axes.scatter(*best, s=130, c="none", edgecolors="C3", linewidths=2, label="best summary")
+    axes.scatter(*mean.T, c="C1", marker="x", label="mean")
+    axes.set(title=names[metric], xticks=[], yticks=[], aspect="equal")
+    mean_is_beaten = cost.min() < -similarity(mean, points)[0].mean() - 0.01
+    assert mean_is_beaten == (metric != "squared_euclidean")
+_ = axes.legend(loc="upper right")
+
+# %% [markdown]
+r"""
+The paler the colour, the better the summary. Only the squared Euclidean metric has its best at the
+mean. Here, then, is the second explanation: **the cosine is not a Bregman divergence,** so
+prototypes do not suit it.
+
+The two explanations predict different things, which lets us test them.
+
+| | If being Bregman is what counts | If the scale is what counts |
+|---|---|---|
+| The cosine, well scaled | stays far behind | catches up |
+| The Euclidean metric, also not Bregman | is far behind too | does well, if well scaled |
+| The squared Euclidean metric, badly scaled | (no prediction) | fails like the cosine |
+
+## The experiment: a sweep of α
+
+We train a small encoder with each metric, at several fixed scales. Episodes have three shots, for
+with one the prototype would be the item itself, and the Bregman argument would have nothing to say.
+All runs start from the same weights, see the same episodes, and are scored on the same validation
+episodes.
+"""
+
+# %%
+small = config.replace(width=16, head="prototypes", learn_scale=False, way=10, shot=3, queries=2)
+small = small.replace(steps=80, rate=0.01, eval_every=0)
+
+
+def train(**changes):
+    settings = small.replace(**changes)
+    model = tinymatch.build_model(settings, data)
+    tinymatch.fit(model, data, settings, progress_bar=False)
+    return model, tinymatch.measure_accuracy(model, data.val, way=20, shot=3, episodes=100)
+
+
+sweep = {"cosine": [1, 4, 30, 1000], "euclidean": [0.1, 2, 100]}
+sweep["squared_euclidean"] = [0.003, 0.3, 30]
+models, accuracy, axes = {}, {}, panels(width=7, height=3.4)
+for metric, scales in sweep.items():
+    runs = [train(metric=metric, scale=alpha) for alpha in scales]
+    means, ci95 = np.array([(score.accuracy, score.ci95) for _, score in runs]).T
+    axes.errorbar(scales, 100 * means, 100 * ci95, fmt="o-", label=names[metric])
+    models[metric], accuracy[metric] = runs[means.argmax()][0], means
+    print(f"{names[metric]:<19}best {means.max():.1%}, at α = {scales[means.argmax()]}")
+axes.set(xscale="log", xlabel="α, fixed", ylabel="20-way 3-shot accuracy (%)")
+axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+
+best = {metric: means.max() for metric, means in accuracy.items()}
+unscaled = accuracy["cosine"][0]
+closed = (best["cosine"] - unscaled) / (best["squared_euclidean"] - unscaled)
+print(f"The unscaled cosine gets {unscaled:.1%}. A scale closes {closed:.0%} of its gap.")
+if DATASET == "glyphs":
+    assert all(means.max() > max(means[0], means[-1]) + 0.03 for means in accuracy.values())
+    assert closed > 0.55 and best["euclidean"] > best["squared_euclidean"] - 0.07
+    assert accuracy["squared_euclidean"][0] < best["cosine"] - 0.12
+
+# %% [markdown]
+r"""
+Every metric has a hill, with poor results at both of the lemma's ends. The hills stand in different
+places, since the metrics measure in different units. Go down the table of predictions:
+
+- A scale alone closes most of the gap between the cosine and the squared distance.
+- The Euclidean metric, which is not Bregman, keeps up with its square, which is.
+- With too small a scale, the Bregman metric falls far below a well-scaled cosine.
+
+So the scale explains most of what we see, and being Bregman is neither needed nor enough. The
+theorem is true, but it is about summing up points that stay where they are, and our encoder moves
+the points to suit the metric. TADAM found the same on photographs: 40.9% for the plain cosine,
+51.0% for the scaled one, and 51.1% for the Euclidean distance.
+
+Our hilltops are not level, and this experiment cannot say why. Each dot is one seed of a short run,
+the bars show only the luck of the episodes, and a coarse sweep may miss a summit. The lasting
+lesson is about experiments. Comparing two metrics at $\alpha = 1$ compares two arbitrary places on
+their hills. **Tune each contender before you compare them.**
+
+## Why not learn it?
+
+The scale has a gradient like any other parameter. Differentiate the two terms of the loss again,
+this time in $\alpha$:
+
+$$\frac{\partial L}{\partial \alpha} = D_y - \sum_j p_j D_j.$$
+
+The sum is the average distance, weighted by the model's own probabilities. If the true class is
+nearer than that, the slope is negative, and $\alpha$ grows: a model that is right becomes bolder.
+The library learns $\log \alpha$, as in lesson 3's second exercise. Does that rescue a bad start?
+"""
+
+# %%
+D, y, scale = rng.random((4, 3)), np.array([0, 2, 1, 0]), layers.Scale(3)
+scores, scale_backward = scale(-D)
+scale_backward(layers.attention_loss(scores, layers.one_hot(y, 3))[1]())
+dalpha = (D[np.arange(4), y] - (layers.softmax(scores)[0] * D).sum(axis=1)).mean()
+assert np.isclose(scale.log_alpha.grad, 3 * dalpha, atol=1e-6)  # the slope of α in log α is α
+
+learner, score = train(metric="cosine", scale=1, learn_scale=True)
+print(f"Started at 1, α has reached {learner.head.scale.alpha:.2f}. Accuracy: {score}")
+assert 1.2 < learner.head.scale.alpha < 2 and round(np.exp(80 * 0.01 / 2), 1) == 1.5
+assert np.isclose(tinymatch.Matching().scale.alpha, 20)
+if DATASET == "glyphs":
+    assert score.accuracy < best["cosine"] - 0.1
+
+# %% [markdown]
+r"""
+It moves the right way, but not far. Adam shifts a parameter by about one learning rate a step, and
+our rate averages half of 0.01. In 80 steps, $\log \alpha$ can gain about 0.4, which multiplies
+$\alpha$ by 1.5. A long run has time to recover, and a short one has not. So learn the scale, but
+start it near the hilltop: the library starts a cosine's at 20.
+
+## Prototypes or attention?
+
+The metric was not the only difference. Matching Networks attend to every support item and then add
+up each class's attention, while Prototypical Networks average first. With one shot, these are the
+same thing. With more, what does averaging throw away?
+
+Take the squared Euclidean metric and one class, with items $s_i$ and prototype $c$. Write
+$q - s_i = (q - c) - (s_i - c)$, square it, and average. The cross term vanishes, because the
+$s_i - c$ add up to zero:
+
+$$\lVert q - c \rVert^2 = \frac{1}{k} \sum_i \lVert q - s_i \rVert^2
+- \frac{1}{k} \sum_i \lVert s_i - c \rVert^2.$$
+
+So a prototype judges by the query's *average* distance to the items, less an allowance for the
+class's spread. Every item has an equal say, and their accidents tend to cancel. Attention gives the
+class $\sum_i e^{-\alpha \lVert q - s_i \rVert^2}$, a sum that is ruled by the *nearest* item. One
+good match is enough. That matters when a class comes in two forms, as the blue one does here.
+"""
+
+
+# %%
+def by_attention(query, support, Y, alpha):  # -> (..., queries, way)
+    return layers.softmax(alpha * layers.squared_euclidean(query, support)[0])[0] @ Y
+
+
+def by_prototypes(query, support, Y, alpha):
+    prototypes = Y.swapaxes(-1, -2) @ support / Y.sum(axis=-2)[..., None]
+    return layers.softmax(alpha * layers.squared_euclidean(query, prototypes)[0])[0]
+
+
+rules = {"prototypes": by_prototypes, "attention": by_attention}
+clumps = np.array([[-2.0, 1.6], [2.0, 1.2], [-1.2, 0.0], [-1.2, 0.0], [1.3, -0.6], [1.3, -0.6]])
+support = np.repeat(clumps, 3, axis=0) + 0.3 * rng.standard_normal((18, 2))
+labels = np.repeat([0, 1, 2], 6)
+Y = np.eye(3)[labels]
+for axes, (name, rule) in zip(panels(2, width=3.3, height=3.3), rules.items(), strict=True):
+    regions(axes, partial(rule, support=support, Y=Y, alpha=2), support, labels, name)
+
+q, blue = rng.standard_normal(2), support[:6]
+spread = ((blue - blue.mean(axis=0)) ** 2).sum(axis=1).mean()
+assert np.isclose(((q - blue.mean(axis=0)) ** 2).sum(), ((q - blue) ** 2).sum(1).mean() - spread)
+
+# %% [markdown]
+r"""
+The blue prototype lies between the two blue clumps, where there is no blue point at all, and the
+borders between prototypes are straight. Attention bends its borders around each clump.
+
+Which suits handwriting? We take the best squared Euclidean encoder from the sweep, and try both
+rules on the same embeddings and episodes. Then we make the classes two-formed, like "a" and "A", by
+giving pairs of different characters the same label.
+"""
+
+# %%
+model = models["squared_euclidean"]
+table, alpha = backend.to_host(embed_items(model.encoder, data.val.items)), model.head.scale.alpha
+pairs = data.val.labels % (len(data.val.names) // 2)
+kinds = {"one character a class": data.val.labels, "two characters a class": pairs}
+
+shots, lead = [1, 2, 5, 10], {}
+for axes, (kind, labels) in zip(panels(2, width=4.2, sharey=True), kinds.items(), strict=True):
+    split, right = Split(table, labels), {name: [] for name in rules}
+    for shot in shots:
+        tasks = sample_episode(split, rng, way=10, shot=shot, queries=5, tasks=200)
+        Y = layers.one_hot(tasks.support_labels, 10)
+        for name, rule in rules.items():
+            answers = rule(tasks.query, tasks.support, Y, alpha).argmax(axis=2)
+            right[name].append(np.mean(answers == tasks.query_labels))
+    for name in rules:
+        axes.plot(shots, 100 * np.array(right[name]), "o-", label=name)
+    axes.set(title=kind, xlabel="shots", xticks=shots, ylabel="10-way accuracy (%)")
+    lead[kind] = np.subtract(right["attention"], right["prototypes"])
+    print(f"{kind}, 10 shots: attention − prototypes = {100 * lead[kind][-1]:+.1f} points")
+axes.legend(loc="upper left")
+
+assert all(abs(gaps[0]) < 0.002 for gaps in lead.values())  # one shot: the same rule
+if DATASET == "glyphs":
+    assert np.abs(lead["one character a class"]).max() < 0.06
+    assert lead["two characters a class"][-1] > 0.05
+
+# %% [markdown]
+r"""
+Where a class is one character, the two lie within a few points of each other, and prototypes are
+cheaper: $N$ comparisons for each query in place of $Nk$. Where a class has two forms, attention
+pulls well ahead as the shots grow, even though this encoder was trained for prototypes. A prototype
+is a bet that each class is a single clump.
+
+## Exercises
+
+### Exercise 1: how much scale is enough?
+
+Turn the floor around. Return the $\alpha$ at which a perfect encoder gives the true class the
+probability `p`, in a task with `way` classes. As before, its cosines are 1 for the true class and 0
+for the others.
+"""
+
+
+# %% tags=["exercise"]
+def scale_needed(way, p):
+    raise NotImplementedError
+
+
+mark.scale_needed(scale_needed)
+
+
+# %% tags=["solution"]
+def scale_needed(way, p):
+    # p = 1 / (1 + (N − 1) exp(−α)), so (N − 1) exp(−α) = (1 − p) / p.
+    return np.log((way - 1) * p / (1 - p))
+
+
+# %% tags=["mistake"]
+def scale_needed(way, p):
+    return np.log(way * p / (1 - p))
+
+
+# %% [markdown]
+r"""
+### Exercise 2: a distance that may be zero
+
+Write the backward pass of the Euclidean metric, and return `dquery, dprototypes`. Take care: if the
+ReLU silences two embeddings, their distance is exactly 0, and the square root has no slope there.
+Such a pair should send back a gradient of 0, and not a NaN that would spread to every weight.
+"""
+
+
+# %% tags=["exercise"]
+def distances(query, prototypes):
+    difference = query[:, None] - prototypes[None]  # (queries, way, d)
+    D = np.sqrt((difference**2).sum(axis=2))
+
+    def backward(dD):  # (queries, way)
+        raise NotImplementedError
+
+    return D, backward
+
+
+mark.distances(distances)
+
+
+# %% tags=["solution"]
+def distances(query, prototypes):
+    difference = query[:, None] - prototypes[None]
+    D = np.sqrt((difference**2).sum(axis=2))
+
+    def backward(dD):
+        # A length's gradient is the unit vector. Where D = 0, so is `difference`: divide it by 1.
+        ddifference = difference * (dD / np.where(D > 0, D, 1))[:, :, None]
+        return ddifference.sum(axis=1), -ddifference.sum(axis=0)
+
+    return D, backward
+
+
+# %% tags=["mistake"]
+def distances(query, prototypes):
+    difference = query[:, None] - prototypes[None]
+    D = np.sqrt((difference**2).sum(axis=2))
+
+    def backward(dD):
+        ddifference = difference * (dD / D)[:, :, None]
+        return ddifference.sum(axis=1), -ddifference.sum(axis=0)
+
+    return D, backward
+
+
+# %% [markdown]
+r"""
+### Exercise 3: the loss at infinity
+
+We found the limit of $\nabla L / \alpha$ as $\alpha \to \infty$. Now find the limit of $L / \alpha$
+itself, a loss with no exponential in it. Write both its passes, as a mean over the queries.
+"""
+
+
+# %% tags=["exercise"]
+def hard_loss(D, y):  # distances (queries, way), true classes (queries,) -> a number
+    raise NotImplementedError
+
+
+mark.hard_loss(hard_loss)
+
+
+# %% tags=["solution"]
+def hard_loss(D, y):
+    # The largest term rules the sum, so log Σ exp(−α D) / α tends to −min D.
+    one_hot = np.eye(D.shape[1])
+    slopes = (one_hot[y] - one_hot[D.argmin(axis=1)]) / len(D)
+    return (slopes * D).sum(), lambda dloss: dloss * slopes
+
+
+# %% tags=["mistake"]
+def hard_loss(D, y):
+    slopes = np.eye(D.shape[1])[y] / len(D)
+    return (slopes * D).sum(), lambda dloss: dloss * slopes
+
+
+# %% [markdown]
+r"""
+## Recap
+
+- After a ReLU, a cosine model's loss cannot fall below $\log(1 + (N - 1) e^{-\alpha})$.
+- The scale decides who teaches. If it is too small, all rivals are pushed alike. If it is too
+  large, only mistakes count. The best lies between, in a place that depends on the metric.
+- Once each metric has its own scale, little of the cosine's weakness is left for the Bregman
+  argument to explain.
+- Learn $\alpha$, but start it in the right region.
+- Prototypes assume one clump for each class. Attention does not.
+
+In the library: `layers/scale.py`, `similarity.py` and `prototypes.py`, and `models/heads.py`.
+`tinymatch/experiments/scaling.py` defines the same sweep on photographs.
+
+The scale was the first of TADAM's three ideas. The other two come next:
+[10. Task conditioning](10_task_conditioning.ipynb).
+"""
