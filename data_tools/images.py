@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -52,7 +52,10 @@ def read_image(picture: Picture, detail: int | None = None) -> Image.Image:
             if isinstance(picture, Image.Image):
                 _check_size(*picture.size)
                 return _opaque(ImageOps.exif_transpose(picture))
-            return _from_file(Path(picture).expanduser(), detail)
+            if (file := Path(picture).expanduser()).is_dir():
+                raise DataError("It is a folder. Give the images in it.")
+            with file.open("rb") as stream:  # given a path, Pillow garbles a sideways raw TIFF
+                return _from_file(file, stream, detail)
     except (DataError, MemoryError):
         raise
     except Exception as error:  # each of Pillow's decoders fails in its own way
@@ -72,11 +75,9 @@ def looks_like_image(file: Path) -> bool:
         return False
 
 
-def _from_file(file: Path, detail: int | None) -> Image.Image:
-    if file.is_dir():
-        raise DataError("It is a folder. Give the images in it.")
+def _from_file(file: Path, stream: BinaryIO, detail: int | None) -> Image.Image:
     try:
-        image = Image.open(file, formats=FORMATS)
+        image = Image.open(stream, formats=FORMATS)
     except UnidentifiedImageError:
         if not file.stat().st_size:
             raise DataError("The file is empty. Copy it again.") from None

@@ -99,7 +99,11 @@ def _unlike(grey: Array, paper: int) -> Array:
 def _table_tone(paper: Array) -> float:
     """How bright the surroundings of a sheet get, or 0. Unlike a shadow, they lie both sides."""
     sheet = paper[len(paper) // 2, paper.shape[1] // 2]
-    tones = [1.15 * float(np.quantile(sides[[0, -1]], 0.9)) for sides in (paper, paper.T)]
+    tones = [
+        1.15 * float(np.quantile(sides[[inset, -1 - inset]], 0.9))
+        for sides in (paper, paper.T)
+        for inset in (0, len(sides) // 25)  # the frame itself may run along a dark grain
+    ]
     return max((tone for tone in tones if tone < 0.85 * sheet), default=0)
 
 

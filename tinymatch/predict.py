@@ -47,14 +47,15 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def query_files(arguments: list[str]) -> list[Path]:
-    paths = []
+    paths: list[Path] = []
     for argument in arguments:
         given = Path(argument).expanduser()
         # Windows' shells leave *.png for the program to expand.
         expanded = [] if given.exists() else sorted(glob.glob(str(given)))  # noqa: PTH207
         paths += map(Path, expanded or [str(given)])
 
-    files, unused = [], []
+    files: list[Path] = []
+    unused = []
     for path in paths:  # folder/* names the notes and the clutter too
         found = pictures_in(path) if path.is_dir() else [] if is_note(path) else [path]
         files += found

@@ -1,0 +1,103 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageOps
+from scipy import ndimage
+
+from benchmarks.drawings_forms import DRAWING_FORMS, photographed
+from data_tools import DataError, Preprocessing
+from tinymatch import Classifier
+
+prepare = Preprocessing("drawing")
+
+
+def stray_ink(a, b):
+    """The larger share of either picture's ink that is more than a pixel from the other's."""
+    inks = [prepare(picture)[:, :, 0] > 100 for picture in (a, b)]
+    near = [ndimage.binary_dilation(ink, np.ones((3, 3))) for ink in inks]
+    return max(np.mean(~there[ink]) for ink, there in zip(inks, near[::-1], strict=True))
+
+
+def boxes(size, *corners):
+    page = Image.new("L", size, 255)
+    for box in corners:
+        ImageDraw.Draw(page).rectangle(box, fill=0)
+    return page
+
+
+@pytest.fixture(scope="module")
+def classifier(glyphs):
+    return Classifier().fit([row[0] for row in glyphs], range(len(glyphs)))
+
+
+def test_the_measure_tells_symbols_apart(glyphs):
+    assert min(stray_ink(glyphs[0][0], row[0]) for row in glyphs[1:]) > 0.15
+
+
+@pytest.mark.parametrize("form", DRAWING_FORMS)
+def test_each_drawing_form_is_brought_back(form, glyphs, classifier, rng):
+    for c in range(2):
+        image = DRAWING_FORMS[form](glyphs[c][0], rng)
+        assert stray_ink(image, glyphs[c][0]) < 0.1
+        assert classifier.predict(image) == [c]
+
+
+@pytest.mark.parametrize(
+    "framed",
+    [
+        lambda d: ImageOps.expand(d, (0, 50), 0),  # a screenshot's bars
+        lambda d: ImageOps.expand(d, 2, 0),  # a border
+        lambda d: ImageOps.expand(ImageOps.invert(d), 20, 255),  # a blackboard on a white page
+        lambda d: ImageOps.expand(d, (2000, 100, 300, 1500), 255),  # a corner of a large canvas
+    ],
+)
+def test_what_is_around_the_page_changes_nothing(framed, glyphs):
+    assert stray_ink(framed(glyphs[0][0]), glyphs[0][0]) == 0
+
+
+def test_a_tables_grain_is_not_ink(glyphs, rng):
+    planks = 110 + 30 * np.sin(np.arange(400) / 2)
+    scene = Image.fromarray(np.tile(planks, (300, 1)).astype(np.uint8))
+    scene.paste(ImageOps.expand(glyphs[0][0], 98, 255), (50, 0))
+    assert stray_ink(photographed(scene.convert("RGB"), rng, fall=0.2), glyphs[0][0]) < 0.1
+
+
+def test_strokes_along_a_tight_crops_edges_are_kept():
+    bars = [(0, top, 70, top + 13) for top in (0, 48, 96)]
+    letter = boxes((70, 110), (0, 0, 14, 110), *bars)
+    square = ImageOps.expand(Image.new("L", (90, 90), 255), 5, 0)
+    for tight in letter, square:
+        np.testing.assert_array_equal(prepare(tight), prepare(ImageOps.expand(tight, 60, 255)))
+
+
+def test_a_solid_shape_stays_solid_in_either_tone():
+    disc = Image.new("L", (100, 100), 255)
+    ImageDraw.Draw(disc).ellipse((15, 15, 85, 85), fill=0)
+    assert prepare(disc)[8:20, 8:20].min() == 255
+    np.testing.assert_array_equal(prepare(ImageOps.invert(disc)), prepare(disc))
+
+
+def test_proportions_and_dots_are_kept():
+    rows, columns = np.nonzero(prepare(boxes((99, 99), (10, 50, 90, 53)))[:, :, 0])
+    assert np.ptp(columns) > 5 * np.ptp(rows)
+    dotted = boxes((99, 99), (50, 35, 53, 90), (50, 15, 53, 18))
+    assert ndimage.label(prepare(dotted) > 100)[1] == 2
+
+
+@pytest.mark.parametrize("shadow", [0, 0.45])
+def test_a_photograph_of_bare_paper_is_blank(shadow, rng):
+    for quality in 50, 90:
+        page = photographed(Image.new("RGB", (400, 300), (240, 240, 235)), rng, 0.6, shadow)
+        page.save(file := io.BytesIO(), "JPEG", quality=quality)
+        with pytest.raises(DataError, match="blank"):
+            prepare(Image.open(file))
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 1), (2, 3), (5, 5), (3, 3000)])
+def test_any_shape_gets_an_answer_or_a_message(shape, rng):
+    for values in rng.integers(0, 256, shape), 255 * rng.integers(0, 2, shape):
+        try:
+            assert prepare(values).any()
+        except DataError as error:
+            assert "blank" in str(error)

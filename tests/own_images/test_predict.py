@@ -1,0 +1,106 @@
+import csv
+import io
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tinymatch import Classifier
+
+PREDICT = "predict --support s"
+NAMES = ["=1+1", r"$\x$ 5" if sys.platform != "win32" else "$_$ 5", "знак 字", "a, b"]
+
+
+@pytest.fixture(autouse=True)
+def folders(glyphs, save):
+    for c, name in enumerate(NAMES):
+        save(f"s/{name}/one.png", glyphs[c][0])
+        save(f"q/{c} {name}.PNG", glyphs[c][1])
+    save(f"s/{NAMES[0]}/two.png", glyphs[0][1])
+
+
+def test_json_gives_the_classifiers_answers(run):
+    status, rows, err = run(f"{PREDICT} q --json")
+    assert (status, err) == (0, "")
+    assert [row["label"] for row in rows] == NAMES
+    assert Path(rows[0]["closest"]) == Path("s", NAMES[0], "two.png")
+    expected = Classifier().fit("s").predict_proba([row["file"] for row in rows]).max(axis=1)
+    assert [row["probability"] for row in rows] == pytest.approx(expected, abs=1e-4)
+
+
+def test_one_image_for_each_class_will_do(run, glyphs, save):
+    for c in range(4):
+        save(f"flat/sign {c}.jpg", glyphs[c][0])
+    rows = run("predict --support flat q --json")[1]
+    assert [row["label"] for row in rows] == [f"sign {c}" for c in range(4)]
+
+
+def test_names_stay_text_in_csv_and_the_table(run):
+    rows = list(csv.DictReader(io.StringIO(run(f"{PREDICT} q --csv")[1])))
+    assert [row["label"] for row in rows] == ["'=1+1", *NAMES[1:]]
+    assert all(0.25 < float(row["probability"]) <= 1 for row in rows)
+    lines = run(f"{PREDICT} q")[1].splitlines()[1:]
+    assert all(f"  {name}  " in line for name, line in zip(NAMES, lines, strict=True))
+
+
+def test_the_sheet_keeps_names_as_text_and_shows_each_image_twice(run, save):
+    import matplotlib
+
+    save("q/empty.png", b"")
+    with matplotlib.rc_context({"svg.fonttype": "none"}):
+        assert run(f"{PREDICT} q --sheet sheet.svg")[0] == 1
+    sheet = Path("sheet.svg").read_text(encoding="utf-8")
+    assert all(f">{name}<" in sheet for name in NAMES)
+    assert "The file is empty" in sheet
+    assert sheet.count("<image") == 4 * (1 + 3) * 2
+
+
+def test_a_bad_query_is_named_and_the_others_keep_their_answers(run, save, monkeypatch):
+    good = run(f"{PREDICT} q --json")[1]
+    save("q/0.heic", b"ftypheic"), save("q/1.png", Image.new("L", (40, 40), 255))
+    monkeypatch.setattr("tinymatch.predict.BATCH", 2)
+    status, rows, err = run(f"{PREDICT} q absent.png --json")
+    assert status == 1
+    assert [row for row in rows if not row["error"]] == good
+    for name, cause in ("0.heic", "HEIC"), ("1.png", "It is blank"), ("absent.png", "It cannot"):
+        assert f"{name}: {cause}" in err
+    assert run(f"{PREDICT} absent.png --json")[1][0]["label"] is None
+
+
+def test_a_bad_example_stops_everything(run, save):
+    save("s/a, b/broken.png", b"\x89PNG")
+    status, out, err = run(f"{PREDICT} q")
+    assert (status, out) == (1, "")
+    assert "broken.png: It is damaged" in err
+
+
+def test_a_wildcard_may_take_in_notes_and_clutter(run, save):
+    save("q/notes.txt", b"mine"), save("q/Thumbs.db", b"x"), save("q/__MACOSX/._0.png", b"x")
+    for queries in sorted(Path("q").iterdir()), ["q/*"]:
+        status, rows, err = run(f"{PREDICT} --json", *queries)
+        assert (status, [row["label"] for row in rows]) == (0, NAMES)
+        assert "notes.txt is not an image" in err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("predict --support absent q", "absent does not exist"),
+        ("predict --support s/=1+1/one.png q", "is a file"),
+        ("predict --support alone q", "only one class"),
+        (f"{PREDICT} alone/notes.txt", "notes.txt is not an image"),
+        (f"{PREDICT} q --checkpoint absent.npz", "no checkpoint"),
+        (f"{PREDICT} q --sheet sheet.txt", "must end in"),
+        (f"{PREDICT} q --sheet absent/sheet.png", "no folder"),
+        (f"{PREDICT} q --sheet s/sheet.png", "would become an example"),
+        (f"{PREDICT} alone --sheet alone/a/one.png", "is one of the queries"),
+    ],
+)
+def test_mistakes_get_a_message(line, message, run, save):
+    shutil.copytree("s/a, b", "alone/a")
+    save("alone/notes.txt", b"")
+    status, out, err = run(line)
+    assert (status, out) == (1, "")
+    assert message in err
