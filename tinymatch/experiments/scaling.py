@@ -17,14 +17,14 @@ def table() -> Table:
         column_names(TASKS),
         tuple(_rows()),
         "Conv-4 prototypes, 2,000 test episodes. Each point is a short run of the default preset "
-        "(10-way 5-shot, flips, Adam), not the paper's recipe. Distance is not squared.",
+        "(10-way 5-shot, flips, Muon), not the paper's recipe. Distance is not squared.",
         others=(("Euclidean, as the paper ran it", (51.1,)),),
     )
 
 
 def _rows() -> Iterator[Row]:
     for metric, scales in FIXED.items():
-        learned = preset("fc100", metric=metric, steps=800, eval_every=400)
+        learned = preset("fc100", metric=metric, steps=600, eval_every=0)
         configs = {f"{a:g}": learned.replace(scale=a, learn_scale=False) for a in scales}
         for scale, config in (configs | {"learned": learned}).items():
             key, alpha = f"{metric}-{scale}", "learned α" if config is learned else f"α = {scale}"

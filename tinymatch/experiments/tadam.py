@@ -24,7 +24,7 @@ def table() -> Table:
             Row(key, name, _switched(recipe, *switches), measure, published)
             for key, (name, switches, published) in VARIANTS.items()
         ),
-        "2,000 test episodes. Ours is Conv-4 with the default preset (10-way, flips, Adam), "
+        "2,000 test episodes. Ours is Conv-4 with the default preset (10-way, flips, Muon), "
         "trained 5-shot and tested at every shot. The published rows are ResNet-12, with SGD and a "
         "model for each shot, so compare the steps between rows and not their height.",
     )

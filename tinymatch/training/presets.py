@@ -23,11 +23,11 @@ FCE: Settings = dict(support_context=True, query_context=True, all_pairs=False)
 _CHARACTERS: Settings = dict(way=60, jitter=0.15)
 _BEST: Settings = _CHARACTERS | dict(
     mirrors=True, last_relu=False, way=128, all_pairs=True, algorithm="muon", shrink=0.05,
-    plain_finish=0.1, steps=5000, eval_every=500, val_way=20, val_episodes=1000,
+    plain_finish=0.1, steps=4500, eval_every=500, val_way=20, val_episodes=1000,
 )
 _PHOTOGRAPHS: Settings = dict(
-    head="prototypes", way=10, shot=5, queries=5, flip=True, rate=3e-3, test_shot=5,
-    steps=2500, eval_every=500, preprocessing="colour",
+    head="prototypes", way=10, shot=5, queries=5, flip=True, algorithm="muon", shrink=0.05,
+    test_shot=5, steps=2000, eval_every=500, preprocessing="colour",
 )
 _TADAM_PAPER: Settings = MODELS["tadam"] | dict(
     encoder="resnet12", scale=7.5, way=5, algorithm="sgd", rate=0.1, schedule="drops", warmup=0,
