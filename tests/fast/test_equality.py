@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 import tinymatch as tm
 from data_tools import draw_glyphs, load_lake_runs
 from tinymatch.fast import accelerate
-from tinymatch.layers import Conv
+from tinymatch.layers import BiLSTM, Conv
+from tinymatch.layers.lstm import LSTM
 
 generators = st.integers(0, 2**16).map(np.random.default_rng)
 channels = st.sampled_from([1, 2, 3, 4, 5, 7, 12])  # Winograd takes over from 5
@@ -26,6 +27,25 @@ channels = st.sampled_from([1, 2, 3, 4, 5, 7, 12])  # Winograd takes over from 5
 def test_convolution(engines, shape, outputs, kernel, rng):
     conv = Conv(shape[3], outputs, rng, kernel).to(dtype=np.float64)
     engines.assert_close(*engines.both(conv, rng.standard_normal(shape)), tolerance=1e-11)
+
+
+@given(st.tuples(st.integers(1, 4), st.integers(1, 9), channels), channels, generators)
+def test_lstm(engines, shape, width, rng):
+    lstm = engines.unsettle(LSTM(shape[2], width, rng), rng)
+    engines.assert_close(*engines.both(lstm, rng.standard_normal(shape)), tolerance=1e-12)
+
+
+def test_lstm_keeps_float32(engines, rng):
+    x = rng.standard_normal((1, 60, 64), np.float32)
+    engines.assert_close(*engines.both(LSTM(64, 64, rng), x), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("concatenate", [False, True])
+def test_lstm_gradient_check(rng, concatenate):
+    bilstm = accelerate(BiLSTM(3, rng, concatenate))
+    assert type(bilstm.leftward) is not LSTM
+    report = tm.check_gradients(bilstm, rng.standard_normal((2, 4, 3)))
+    assert report, report
 
 
 def assert_same_encoder(engines, encoder, x, tasks, training, input_gradient, rng):

@@ -9,6 +9,7 @@ from tinymatch.fast.conv import FastConv
 from tinymatch.fast.conv4 import FusedConv4
 from tinymatch.fast.resnet import FusedResNet12
 from tinymatch.layers import Conv, Linear, flatten
+from tinymatch.layers.lstm import LSTM, LSTMCell
 
 
 class Counter(tm.Layer):
@@ -66,6 +67,12 @@ def test_a_subclass_inside_an_encoder_keeps_its_forward(rng):
     assert [type(unit.conv) for unit in fast.units] == [FastConv, Doubled, FastConv, FastConv]
     x = rng.random((2, 16, 16, 1))
     np.testing.assert_allclose(fast.infer(x), encoder.infer(x), atol=1e-12)
+
+
+def test_an_lstm_with_the_users_own_cell_is_left_alone(rng):
+    lstm = LSTM(2, 3, rng)
+    lstm.cell = type("Peephole", (LSTMCell,), {})(2, 3, rng)
+    assert accelerate(lstm) is lstm
 
 
 def test_a_layer_before_the_encoder_gets_its_gradient(rng):

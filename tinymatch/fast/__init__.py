@@ -1,4 +1,4 @@
-"""The same image encoders as layers/ and models/, fused and threaded, in plain NumPy.
+"""The same encoders and LSTM as layers/ and models/, fused and threaded, in plain NumPy.
 
 One trick a file. Read them in this order:
 
@@ -14,6 +14,7 @@ One trick a file. Read them in this order:
     first_block batch statistics without looking at the convolution's output
     conv4       the fused Conv-4
     resnet      the fused ResNet-12
+    lstm        an LSTM whose loop holds only what must wait for the step before
     swap        `accelerate`, which puts all this into a built model
 """
 

@@ -21,11 +21,16 @@ CHUNK_NUMBERS = 250_000
 SLAB_BYTES = 900_000
 
 
+def on_cpu(x: Array) -> Array:
+    if backend.of(x) is not np:
+        raise TinymatchError("The fast engine runs on NumPy only. On a GPU use --engine reference.")
+    return x
+
+
 def to_pixels_first(images: Array, like: Array) -> Array:
     """(n, height, width, c) -> (height, width, n, c), in the dtype of a product with `like`."""
-    if backend.of(images) is not np:
-        raise TinymatchError("The fast engine runs on NumPy only. On a GPU use --engine reference.")
-    return buffers.copy(images.transpose(1, 2, 0, 3), np.result_type(images.dtype, like.dtype))
+    dtype = np.result_type(images.dtype, like.dtype)
+    return buffers.copy(on_cpu(images).transpose(1, 2, 0, 3), dtype)
 
 
 def to_images_first(x: Array) -> Array:

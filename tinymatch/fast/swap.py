@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 
 from tinymatch.fast.conv import FastConv
 from tinymatch.fast.conv4 import FusedConv4
+from tinymatch.fast.lstm import FastLSTM
 from tinymatch.fast.resnet import FusedResNet12
-from tinymatch.layers import BatchNorm, Conv, Layer, Sequential
+from tinymatch.layers import BatchNorm, Conv, Layer, Linear, Sequential
+from tinymatch.layers.lstm import LSTM, LSTMCell
 from tinymatch.models import Conv4, FewShotModel, ResNet12
 from tinymatch.models.conv_norm import ConvNorm
 from tinymatch.models.resnet import ResidualBlock
@@ -19,7 +21,7 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
     """A faster equivalent of a layer or a model, for NumPy arrays. The original still works.
 
     The two share their parameters and running statistics, under the same names, so training one
-    trains both. Only convolutions and the layers that hold them are copied: any other layer is
+    trains both. Only convolutions, LSTMs and the layers that hold them are copied: any other is
     the very same object in both. Your own subclass of a layer keeps its own `forward`.
 
     Images need no gradient, so the backward pass of an encoder that reads them returns None,
@@ -57,6 +59,8 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
 def _fast_class(layer: Layer) -> type[Layer]:
     if type(layer) is Conv:
         return FastConv
+    if type(layer) is LSTM and type(layer.cell) is LSTMCell and type(layer.cell.linear) is Linear:
+        return FastLSTM
     if type(layer) is Conv4 and all(map(_is_plain, layer.units)):
         return FusedConv4
     if type(layer) is ResNet12 and all(
