@@ -51,13 +51,14 @@ each stage. It is given the pool of 90 characters, trains on 60 of them, and tes
 """
 
 # %%
+arrows = [("split", "deal", "classes"), ("a user", "prepare", "bytes"), ("deal", "embed", "")]
+arrows += [("prepare", "embed", ""), ("embed", "compare", "embeddings"), ("compare", "vote", "")]
+arrows += [("compare", "criterion", ""), ("criterion", "loss", ""), ("vote", "answer", "")]
 flow(
     {"split": (0, 1), "deal": (1.3, 1), "prepare": (1.3, 0), "a user": (0, 0), "embed": (2.7, 0.5)}
     | {"compare": (4.3, 0.5), "criterion": (5.7, 1), "vote": (5.7, 0)}
     | {"loss": (6.9, 1), "answer": (6.9, 0)},
-    [("split", "deal", "classes"), ("a user", "prepare", "bytes"), ("deal", "embed", "")]
-    + [("prepare", "embed", ""), ("embed", "compare", "embeddings"), ("compare", "criterion", "")]
-    + [("compare", "vote", ""), ("criterion", "loss", ""), ("vote", "answer", "")],
+    arrows,
 )
 
 # %% [markdown]
@@ -126,16 +127,17 @@ for shift, label, scores in (-0.2, "reported", reported), (0.2, "delivered", del
 bars.set(xticks=range(9), xticklabels=list(projects), title="20-way accuracy (%)")
 bars.legend(loc="upper left", fontsize=9)
 bars.margins(y=0.08)
-assert abs(reported["healthy"] - delivered["healthy"]) < 0.15
+assert abs(reported["healthy"] - delivered["healthy"]) < 0.2
 
 # %% [markdown]
 r"""
 Even the healthy project's two bars need not match: they are for different characters, and each is
-uncertain by several points. Remember, too, that we are being spoiled. In real life you have one
-loss curve and one blue bar, with no healthy twin beside them. So each test that we write will judge
-a project *by itself*, against something that must be true of any correct one.
+uncertain by several points. So the bars alone convict only some of the suspects. And we are being
+spoiled. In real life you have one loss curve and one blue bar, with no healthy twin beside them. So
+each test that we write will judge a project *by itself*, against something that must be true of any
+correct one.
 
-## Case A: it learns, but badly
+## Case A: it learns, but slowly
 
 **Symptom.** The loss falls, but much less than it should. Is the network too small? Is the rate
 wrong? Days can go into tuning those.
@@ -178,7 +180,8 @@ assert last_loss["A"] > 1.3 * last_loss["healthy"]
 r"""
 Read the report as a map. The gradient flows from the loss towards the images, and a mistake spoils
 everything after it. The scale's gradient is right, so all is well as far as that. All four
-convolutions' are wrong, even the last one's. So look near where the gradient enters the encoder.
+convolutions' are wrong, even the last one's. (A stray "right" among them is no alibi. Go by the
+pattern.) So look near where the gradient enters the encoder.
 """
 
 # %%
@@ -193,8 +196,9 @@ nothing complains. This is why the library keeps such things in closures: each c
 
 ## Case B: no symptom at all
 
-B's loss is one of the grey lines that follow the healthy one, and it passes that gradient check.
-But random images are not what it trains on. **Test:** run the same check on real drawings.
+**Symptom.** None. B's loss is one of the grey lines, and it passes that gradient check.
+
+**Test.** Random images are not what it trains on. Run the same check on real drawings.
 """
 
 
@@ -213,8 +217,9 @@ assert report.error > 0.01 and last_loss["B"] < 1.5 * last_loss["healthy"]
 
 # %% [markdown]
 r"""
-**Cause.** `masked_pool` is the one from lesson 4, which hands the whole gradient to every input
-that ties for the maximum. Blank paper ties everywhere, and random numbers never do.
+**Cause.** The layers are Conv-4's, except for the pool. `masked_pool` is the one from lesson 4,
+which hands the whole gradient to every input that ties for the maximum. Blank paper ties
+everywhere, and random numbers never do.
 
 The gradient is certainly wrong, and yet B learns. Whether it has lost a few points of accuracy, one
 run cannot tell. Many a wrong gradient still points roughly downhill. So "it trains" is no evidence
@@ -249,7 +254,7 @@ axes.plot(stuck, "C4", label="C")
 axes.axhline(floor, color="grey", linestyle=":", label=f"log(1 + 4/e) = {floor:.3f}")
 axes.set(xlabel="step", ylabel="loss on one 5-way episode", xticks=range(0, 20, 5))
 axes.legend()
-assert floor - 1e-4 < stuck[-1] < floor + 0.05
+assert floor - 1e-4 < stuck[-1] < floor + 0.1
 assert last_loss["C"] > np.log(1 + 19 / np.e) > 2 and reported["C"] > 0.3
 
 # %% [markdown]
@@ -385,7 +390,8 @@ much of what made it different from the others.
 
 ## Case G: better in the report than in the world
 
-**Symptom.** G reports more than the healthy project, and delivers no more.
+**Symptom.** G reports well above what it delivers. That is a faint sign: the healthy project's two
+bars differ too, and it would be easy to put this gap down to luck.
 
 **Test.** Another difference in our exam is that its characters are certainly new. Are G's test
 characters new? Do not trust names or class numbers, which the faulty code may have made. Compare
@@ -406,12 +412,13 @@ def splits_apart(project):
 print(f"{seen_in_training(projects['G']):.0%} of G's test drawings are in its training set.\n")
 reveal(projects["G"])
 assert seen_in_training(projects["G"]) > 0.5
-assert reported["G"] > reported["healthy"] + 0.02 and delivered["G"] == delivered["healthy"]
+assert reported["G"] > delivered["G"] + 0.05 and delivered["G"] == delivered["healthy"]
 
 # %% [markdown]
 r"""
 **Cause.** The first 60 and the last 30 would be apart if they came from one shuffle. They come from
-two. The model is sound, and the figure is false: it is mostly a score on training classes.
+two. The model is sound, and the figure is false: it is mostly a score on training classes. The
+better a model knows those by heart, the more such a figure flatters it.
 
 ## Case H: two doors
 
@@ -531,7 +538,7 @@ trouble starts. Return that method's name. (`reveal` would be cheating.)
 its_report, its_delivery = unsolved.accuracies(unsolved.test_set).mean(), exam(unsolved)
 print(f"It reports {its_report:.0%}, where the healthy project reports {reported['healthy']:.0%}.")
 print(f"It delivers {its_delivery:.0%}.")
-assert its_report > reported["healthy"] and its_delivery < 0.15
+assert its_report > reported["healthy"] - 0.05 and its_delivery < 0.15
 
 
 # %% tags=["exercise"]

@@ -24,7 +24,7 @@ def culprit(answer: Answer) -> str:
     if name == "vote":
         return (
             "Its softmax runs down the queries, and not along the support items. So the queries "
-            "compete for each class, which pays when the test has exactly one of each. "
+            "compete for each class, which goes unpunished while the test has exactly one of each. "
             "Now see: reveal(unsolved)"
         )
     if name in ("loss", "predictor", "product"):
