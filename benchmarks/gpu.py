@@ -73,7 +73,7 @@ def training(options: argparse.Namespace) -> Any:
 
 def benchmark(options: argparse.Namespace) -> Any:
     contenders = ["--contenders", "reference"] if options.without_pytorch else []
-    size = ["--quick", "--rows", "omniglot"] if options.quick else []
+    size = ["--quick", "--rows", "colour-32"] if options.quick else []
     return json_of("benchmarks.speed", *contenders, *size)
 
 

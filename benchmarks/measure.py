@@ -25,7 +25,7 @@ SHARES = {"train": 1, "infer": 1 / 3}  # of a plan's times
 class Plan:
     seconds: float  # rounds go on for this long
     changes: dict[str, Any]  # to every row's settings
-    fewest_rounds: int = 3
+    fewest_rounds: int = 5
     turn: float = 0.15  # seconds, or one step if that is longer
     pause: float = 0.03  # between turns, for the last contender's threads to stop spinning
 
@@ -35,13 +35,15 @@ def worker(row: str, contender: str, changes: dict[str, Any]) -> Iterator[Ask]:
     """A function that puts a request to a new process. A contender is ENGINE or ENGINE+malloc."""
     engine, _, tuned = contender.partition("+")
     environment = {name: value for name, value in os.environ.items() if name not in ALLOCATOR}
+    if tuned:
+        environment |= ALLOCATOR
     with subprocess.Popen(
         [sys.executable, "-m", "benchmarks.worker", row, engine, json.dumps(changes)],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
         cwd=Path(__file__).parents[1],
-        env=environment | (ALLOCATOR if tuned else {}),
+        env=environment,
     ) as process:
 
         def ask(request: str, amount: float = 0) -> float:

@@ -14,7 +14,7 @@ def speed_up(results: dict[str, Any], task: str, ours: str, peer: str) -> float:
 
 def ratios(results: dict[str, Any]) -> dict[str, dict[str, float]]:
     """Our best engine against PyTorch, under each allocator setting that both ran with."""
-    engine = "fast" if "fast" in results else "reference"
+    engine = "fast" if results.keys() & {"fast", "fast+malloc"} else "reference"
     pairs = [(engine + tuned, "pytorch" + tuned) for tuned in ("+malloc", "")]
     pairs += [(engine, "pytorch+malloc"), (engine, engine + "+malloc")]
     pairs += [("fast+malloc", "compiled+malloc"), ("fast", "reference")]

@@ -100,7 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         results = measure_row(name, options.contenders, plan)
         report["rows"][name] = {"contenders": results, "ratios": ratios(results)}
     ours = "reference" if options.backend == "cupy" else "fast"
-    if not options.rows and ours in options.contenders:
+    if "omniglot" in report["rows"] and ours in options.contenders:
         print("Measuring evaluation, and how memory grows", file=sys.stderr)
         report["evaluation"] = measure_evaluation(ours, episodes, plan.changes)
         report["memory_scaling"][ours] = measure_memory(ours, steps, plan.changes)

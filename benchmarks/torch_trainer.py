@@ -21,7 +21,7 @@ class TorchTrainer:
         torch.backends.cudnn.benchmark = True
         self.model = Model(model).to(self.device)
         if compiled:
-            self.model.encoder.compile(dynamic=False)  # type: ignore[no-untyped-call]
+            self.model.encoder.compile(dynamic=False)
         self.items = self._tensor(dataset.train.items)
         self.optimiser = torch.optim.Adam(
             self.model.parameters(), config.optimiser.rate, fused=True

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import tinymatch as tm
-from benchmarks import gpu, operations, speed
-from benchmarks.report import markdown, speed_up
+from benchmarks import gpu, operations, shares, speed
+from benchmarks.report import markdown, ratios, speed_up
 from benchmarks.rows import ROWS
 from benchmarks.worker import OurTrainer
 from data_tools import sample_episode
@@ -69,6 +69,12 @@ def test_a_ratio_is_taken_within_each_round():
     assert speed_up(results, "train", "ours", "peer") == 2
 
 
+def test_two_tuned_contenders_have_a_ratio():
+    times = {"fast+malloc": [1], "pytorch+malloc": [3]}
+    results = {n: {t: {"each_ms": each} for t in ("train", "infer")} for n, each in times.items()}
+    assert ratios(results)["train"] == {"fast+malloc vs pytorch+malloc": 3}
+
+
 def test_the_speed_command(capsys):
     contenders = ["fast", "pytorch"] if find_spec("torch") else ["fast"]
     speed.main(["--quick", "--json", "--rows", "fce", "--contenders", *contenders])
@@ -77,6 +83,18 @@ def test_the_speed_command(capsys):
     assert list(results) == contenders
     assert all(r[task]["median_ms"] > 0 for r in results.values() for task in ("train", "infer"))
     assert ROWS["fce"].title in markdown(report)
+
+
+def test_the_profile_charges_each_part_that_runs_and_no_other():
+    config = ROWS["omniglot"].config(width=6, way=3)
+    dataset = ROWS["omniglot"].dataset(config)
+    trainer = OurTrainer(tm.build_model(config, dataset), dataset, config)
+    training, inference = (
+        shares.shares(shares.seconds_by_line(work, 0)) for work in (trainer.step, trainer.infer)
+    )
+    assert all(training.values())
+    assert sum(training.values()) == pytest.approx(1)
+    assert [part for part, share in inference.items() if not share] == ["optimiser"]
 
 
 def test_operations_do_not_depend_on_the_width(standin):
@@ -96,7 +114,7 @@ def test_the_gpu_command_on_the_standin(tmp_path):
     results = json.loads((tmp_path / "out/results.json").read_text("utf-8"))
     assert results["device_tests"] > 0
     assert results["training"]["steps"] == 2
-    assert results["benchmark"]["rows"]["omniglot"]["contenders"]["reference"]["train"]["each_ms"]
+    assert results["benchmark"]["rows"]["colour-32"]["contenders"]["reference"]["train"]["each_ms"]
     assert "GPU: none (the stand-in" in (tmp_path / "out/results.md").read_text("utf-8")
 
 
