@@ -117,12 +117,24 @@ def on_a_table(drawing: Image.Image, rng: Generator, ink: Colour = BLUE) -> Imag
     return photographed(scene, rng, fall=0.3)
 
 
-def _ruled(drawing: Image.Image, rng: Generator) -> Image.Image:
-    cover = strokes(drawing)
+def _beside_wood(drawing: Image.Image, rng: Generator) -> Image.Image:
+    """The sheet runs out of the picture, and a wooden table shows along one side."""
+    sheet = inked(placed(strokes(drawing, zoom=2), 360, 380, rng, 20), GRAPHITE, (236, 230, 218))
+    grain = ndimage.gaussian_filter(rng.standard_normal((360, 480, 1)), (1.2, 25, 0))
+    wood = np.multiply((150, 110, 70), 1 + 0.15 * grain / grain.std())
+    scene = Image.fromarray(wood.clip(0, 255).astype(np.uint8))
+    scene.paste(sheet, (100 * rng.integers(2), 0))
+    return photographed(scene, rng, fall=0.3)
+
+
+def _ruled(cover: Array, ink: Colour, rng: Generator, squared: bool = False) -> Image.Image:
     page = Image.new("RGB", cover.shape[::-1], (240, 240, 235))
-    for y in range(rng.integers(50), page.height, 50):
-        ImageDraw.Draw(page).line((0, y, page.width, y), fill=(170, 195, 225), width=2)
-    page.paste(BLUE, mask=Image.fromarray(np.rint(255 * cover).astype(np.uint8)))
+    gap, line = 30 if squared else 50, ImageDraw.Draw(page).line
+    for at in range(rng.integers(gap), max(page.size), gap):
+        line((0, at, page.width, at), fill=(170, 195, 225), width=2)
+        if squared:
+            line((at, 0, at, page.height), fill=(170, 195, 225), width=2)
+    page.paste(ink, mask=Image.fromarray(np.rint(255 * cover).astype(np.uint8)))
     return photographed(page, rng, fall=0.2)
 
 
@@ -135,8 +147,9 @@ DRAWING_FORMS: dict[str, Callable[[Image.Image, Generator], Image.Image]] = {
     "grey paper": lambda d, r: photographed(inked(strokes(d), BLACK, (165, 165, 160)), r, fall=0),
     "uneven light": lambda d, r: photographed(inked(strokes(d), BLACK), r, fall=0.6),
     "a shadow's edge": lambda d, r: photographed(inked(strokes(d), BLACK), r, 0.2, shadow=0.45),
-    "blue pen on ruled paper": _ruled,
+    "blue pen on ruled paper": lambda d, r: _ruled(strokes(d), BLUE, r),
     "pencil": lambda d, r: photographed(inked(pencilled(strokes(d), r), GRAPHITE), r),
+    "pencil on squared paper": lambda d, r: _ruled(pencilled(strokes(d), r), GRAPHITE, r, True),
     "white on black": lambda d, r: ImageOps.invert(d),
     "chalk on a board": lambda d, r: photographed(
         inked(pencilled(strokes(d, widen=4), r), WHITE, (45, 70, 55)), r
@@ -152,4 +165,5 @@ DRAWING_FORMS: dict[str, Callable[[Image.Image, Generator], Image.Image]] = {
     "pen twice as wide": lambda d, r: inked(strokes(d, widen=6)),
     "pen three times as wide": lambda d, r: inked(strokes(d, widen=12)),
     "a sheet on a table": on_a_table,
+    "a sheet beside wood": _beside_wood,
 }

@@ -33,8 +33,9 @@ def find_ink(page: Image.Image) -> Array:
     # Take what is dark along the frame to go on beyond it, as a table does. But if the drawing
     # reaches the frame, it is cropped tight, and what lies along the frame is a stroke.
     paper = _closing(grey, max(grey.shape) // 6)
-    ink = _ink_on(paper, grey, table=_table_tone(paper))
-    if _frame(ink).any() or not (ink.any() or grainy):
+    grained = _grained_table(paper, grey)
+    ink = _ink_on(paper, grey, table=grained | (paper < _surrounding_tone(paper)))
+    if not grained.any() and (_reaches_frame(ink) if ink.any() else not grainy):
         paper = _closing(grey, max(grey.shape) // 6, "reflect")
         ink = _ink_on(paper, grey)
 
@@ -85,6 +86,15 @@ def _frame(picture: Array) -> Array:
     return np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
 
 
+def _reaches_frame(ink: Array) -> bool:
+    """Whether the main marks do. A speck there means nothing."""
+    from scipy import ndimage
+
+    marks, _ = ndimage.label(ink, np.ones((3, 3)))
+    areas = np.bincount(marks[ink])
+    return bool(areas[_frame(marks)].max() >= 0.1 * areas.max())
+
+
 def _even_frame(grey: Array) -> int | None:
     """The tone along the picture's edges, if nine tenths of them share it."""
     frame = np.sort(_frame(grey))
@@ -96,7 +106,7 @@ def _unlike(grey: Array, paper: int) -> Array:
     return _strong(np.abs(grey.astype(np.int16) - paper), noise=0)
 
 
-def _table_tone(paper: Array) -> float:
+def _surrounding_tone(paper: Array) -> float:
     """How bright the surroundings of a sheet get, or 0. Unlike a shadow, they lie both sides."""
     sheet = paper[len(paper) // 2, paper.shape[1] // 2]
     tones = [
@@ -105,6 +115,24 @@ def _table_tone(paper: Array) -> float:
         for inset in (0, len(sides) // 25)  # the frame itself may run along a dark grain
     ]
     return max((tone for tone in tones if tone < 0.85 * sheet), default=0)
+
+
+def _grained_table(paper: Array, grey: Array) -> Array:
+    """Where a table shows. Unlike a shadow it is rough, and unlike a stroke it lines the frame."""
+    from scipy import ndimage
+
+    depth, window = paper - grey, 1 + max(grey.shape) // 16
+    lit = paper >= 0.85 * paper.max()
+    deep = ~lit & (depth > 2 * _median(depth[lit]) + 5)
+    patches, _ = ndimage.label(ndimage.uniform_filter(deep, window, np.float32) > 0.5)
+    table = np.isin(patches, _frame(patches)) & (patches > 0)
+    if np.count_nonzero(_frame(table)) > max(grey.shape) // 4:
+        grain = _closing(grey, window // 4) - grey
+        if _median(grain[table]) > 1.5 * _median(grain[lit]) + 2:
+            table = ndimage.maximum_filter(table, window)
+            table[:window] = table[-window:] = table[:, :window] = table[:, -window:] = True
+            return table  # with the margins, where slivers of it may show
+    return np.zeros(grey.shape, dtype=bool)
 
 
 def _is_light_on_dark(page: Image.Image) -> bool:
@@ -119,15 +147,29 @@ def _is_light_on_dark(page: Image.Image) -> bool:
     return vote > 0
 
 
-def _ink_on(paper: Array, grey: Array, table: float = 0) -> Array:
+def _ink_on(paper: Array, grey: Array, table: Array | np.bool = np.False_) -> Array:
     # A shadow dims ink and paper alike, so ink is measured as a fraction of its paper.
     brightest = max(int(paper.max()), 1)
     contrast = (paper - grey) * (np.float32(brightest) / np.maximum(paper, brightest // 2 + 1))
-    sheet = paper >= max(0.3 * brightest, table)
+    sheet = (paper >= 0.3 * brightest) & ~table
     contrast[~sheet] = 0
     # A closing rides on the crests of the grain, so bare paper falls short of it by this much.
     noise = _quantile(np.bincount(contrast[sheet].astype(np.intp)), 0.4)
-    return _strong((contrast - noise).clip(0, 255).astype(np.uint8), noise)
+    contrast = (contrast - noise).clip(0, 255).astype(np.uint8)
+    ink = _strong(contrast, noise)
+    # Ruled lines run from margin to margin. If they are fainter than the strokes, they are paper.
+    ruling = _in_both_margins(contrast)
+    if ink.any() and ruling < 0.75 * np.quantile(contrast[ink], 0.98):
+        ink &= contrast > ruling
+    return ink
+
+
+def _in_both_margins(contrast: Array) -> float:
+    """The contrast of what lies at both the left and the right, or both the top and the bottom."""
+    return max(
+        min(float(np.quantile(side[: 1 + len(side) // 25], 0.998)) for side in (rows, rows[::-1]))
+        for rows in (contrast, contrast.T)
+    )
 
 
 def _strong(contrast: Array, noise: int) -> Array:
@@ -161,3 +203,7 @@ def _over_windows(extreme: np.ufunc, grey: Array, window: int) -> Array:
 def _quantile(histogram: Array, fraction: float) -> int:
     total = histogram.cumsum()
     return int(np.searchsorted(total, fraction * total[-1]))
+
+
+def _median(tones: Array) -> int:
+    return _quantile(np.bincount(tones), 0.5)

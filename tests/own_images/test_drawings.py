@@ -5,7 +5,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 
-from benchmarks.drawings_forms import DRAWING_FORMS, photographed
+from benchmarks.drawings_forms import DRAWING_FORMS, inked, photographed, strokes
 from data_tools import DataError, Preprocessing
 from tinymatch import Classifier
 
@@ -61,6 +61,18 @@ def test_a_tables_grain_is_not_ink(glyphs, rng):
     scene = Image.fromarray(np.tile(planks, (300, 1)).astype(np.uint8))
     scene.paste(ImageOps.expand(glyphs[0][0], 98, 255), (50, 0))
     assert stray_ink(photographed(scene.convert("RGB"), rng, fall=0.2), glyphs[0][0]) < 0.1
+
+
+def test_shade_at_the_frame_is_not_taken_for_faint_ink(glyphs, rng):
+    for drawing in glyphs[0][0], glyphs[1][0]:
+        marker = inked(strokes(drawing), (240, 225, 40), (238, 238, 235))
+        assert stray_ink(photographed(marker, rng), drawing) < 0.1
+
+
+def test_a_photograph_may_be_cropped_tight(glyphs, rng):
+    for drawing in glyphs[0][0], glyphs[1][0]:
+        tight = DRAWING_FORMS["cropped to the strokes"](drawing, rng)
+        assert stray_ink(photographed(tight, rng), drawing) < 0.1
 
 
 def test_strokes_along_a_tight_crops_edges_are_kept():
