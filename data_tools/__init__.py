@@ -1,7 +1,10 @@
 """Data sets, episode sampling and augmentation for few-shot learning."""
 
-from data_tools.augment import Augmentation, random_affines, warp, with_mirrors, with_rotations
-from data_tools.batches import gather, load_episode, load_items, sample_episode
+from data_tools.augment import Augmentation, with_mirrors, with_rotations
+from data_tools.augment import random_affines as random_affines
+from data_tools.augment import warp as warp
+from data_tools.batches import gather as gather
+from data_tools.batches import load_episode, load_items, sample_episode
 from data_tools.cards import load_cards
 from data_tools.cifar import load_fc100
 from data_tools.episodes import Episode, TaskSource
@@ -14,6 +17,7 @@ from data_tools.preprocessing import Preprocessing
 from data_tools.split import Dataset, Split, split_by_class
 from data_tools.words import load_text
 
+# gather, random_affines and warp serve tinymatch itself, and may change.
 __all__ = [
     "Augmentation",
     "DataError",
@@ -23,7 +27,6 @@ __all__ = [
     "Split",
     "TaskSource",
     "draw_glyphs",
-    "gather",
     "load_cards",
     "load_episode",
     "load_fc100",
@@ -34,10 +37,8 @@ __all__ = [
     "load_miniimagenet",
     "load_omniglot",
     "load_text",
-    "random_affines",
     "sample_episode",
     "split_by_class",
-    "warp",
     "with_mirrors",
     "with_rotations",
 ]
