@@ -102,7 +102,7 @@ rivals, so
 
 $$L \ge \log \big( 1 + (N - 1) e^{-\alpha} \big).$$
 
-No encoder can go below this **floor**. A perfect one just reaches it, by giving each class a
+No such encoder can go below this **floor**. A perfect one just reaches it, by giving each class a
 direction of its own, at right angles to all the others.
 """
 
@@ -122,6 +122,9 @@ for way in 5, 20, 100:
     blurred = perfect + 0.1 * rng.random((way, way))
     assert np.isclose(cosine_loss(perfect, perfect, 1), floor(way, 1))
     assert cosine_loss(blurred, blurred, 1) > floor(way, 1) and floor(way, 10) < 0.005
+    assert np.log(way) - floor(way, 1) < 1
+    apart = np.linalg.norm(perfect[:, None] - perfect, axis=2)  # Euclidean, with outputs 20× larger
+    assert scaled_loss(20 * apart, np.arange(way), alpha=1)[0] < 1e-6
     print(
         f"{way:>3}-way, α = 1: guessing costs {np.log(way):.3f}, and perfection "
         f"{floor(way, 1):.3f}, which gives the true class {np.exp(-floor(way, 1)):.0%}"
@@ -280,7 +283,10 @@ the tangent at $c$, and measure how far the bowl has risen above it at $s$:
 $$B(s, c) = \varphi(s) - \varphi(c) - \nabla \varphi(c) \cdot (s - c) \ \ge 0.$$
 
 Such a $B$ is called a **Bregman divergence**. The bowl $\varphi(s) = s \cdot s$ has the gradient
-$2s$, and gives $s \cdot s - 2 c \cdot s + c \cdot c$, which is the squared Euclidean metric.
+$2s$, and gives us the squared Euclidean metric:
+
+$$B(s, c) = s \cdot s - c \cdot c - 2 c \cdot (s - c) = s \cdot s - 2 c \cdot s + c \cdot c
+= \lVert s - c \rVert^2.$$
 
 Now average $B(s_i, c)$ over the points, and call their mean $m$. The last term is linear in $s_i$,
 so it averages to $\nabla \varphi(c) \cdot (m - c)$, which is zero when $c = m$. The first term
@@ -317,9 +323,10 @@ _ = axes.legend(loc="upper right")
 
 # %% [markdown]
 r"""
-The paler the colour, the better the summary. Only the squared Euclidean metric has its best at the
-mean. Here, then, is the second explanation: **the cosine is not a Bregman divergence,** so
-prototypes do not suit it.
+The paler the colour, the better the summary. The cosine sees only direction, so its best is a whole
+ray from the origin, and the far point has dragged the mean off that ray. Only the squared Euclidean
+metric has its best at the mean. Here, then, is the second explanation: **the cosine is not a
+Bregman divergence,** so prototypes do not suit it.
 
 The two explanations predict different things, which lets us test them.
 
@@ -364,7 +371,8 @@ axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
 best = {metric: means.max() for metric, means in accuracy.items()}
 unscaled = accuracy["cosine"][0]
 closed = (best["cosine"] - unscaled) / (best["squared_euclidean"] - unscaled)
-print(f"The unscaled cosine gets {unscaled:.1%}. A scale closes {closed:.0%} of its gap.")
+print(f"The unscaled cosine gets {unscaled:.1%}.", end=" ")
+print(f"A scale closes {closed:.0%} of the gap from there to the squared distance's best.")
 if DATASET == "glyphs":
     assert all(means.max() > max(means[0], means[-1]) + 0.03 for means in accuracy.values())
     assert closed > 0.55 and best["euclidean"] > best["squared_euclidean"] - 0.07
@@ -379,15 +387,20 @@ places, since the metrics measure in different units. Go down the table of predi
 - The Euclidean metric, which is not Bregman, keeps up with its square, which is.
 - With too small a scale, the Bregman metric falls far below a well-scaled cosine.
 
+The last point may puzzle you, since we said that an encoder can enlarge its outputs, and so make up
+for a small $\alpha$. It can, but its weights move only a little at each step, and these runs are
+short. The cosine ignores length, so its floor stays however long we train.
+
 So the scale explains most of what we see, and being Bregman is neither needed nor enough. The
 theorem is true, but it is about summing up points that stay where they are, and our encoder moves
 the points to suit the metric. TADAM found the same on photographs: 40.9% for the plain cosine,
 51.0% for the scaled one, and 51.1% for the Euclidean distance.
 
-Our hilltops are not level, and this experiment cannot say why. Each dot is one seed of a short run,
-the bars show only the luck of the episodes, and a coarse sweep may miss a summit. The lasting
-lesson is about experiments. Comparing two metrics at $\alpha = 1$ compares two arbitrary places on
-their hills. **Tune each contender before you compare them.**
+Whether any gap is left between the hilltops, this experiment cannot say. Each dot is one seed of a
+short run, the bars show only the luck of the episodes, and a coarse sweep may miss a summit. (Add
+`seed=1` to the settings in `small`, and see what moves.) The lasting lesson is about experiments.
+Comparing two metrics at $\alpha = 1$ compares two arbitrary places on their hills. **Tune each
+contender before you compare them.**
 
 ## Why not learn it?
 
@@ -413,14 +426,15 @@ print(f"Started at 1, α has reached {learner.head.scale.alpha:.2f}. Accuracy: {
 assert 1.2 < learner.head.scale.alpha < 2 and round(np.exp(80 * 0.01 / 2), 1) == 1.5
 assert np.isclose(tinymatch.Matching().scale.alpha, 20)
 if DATASET == "glyphs":
-    assert score.accuracy < best["cosine"] - 0.1
+    assert score.accuracy < (unscaled + best["cosine"]) / 2
 
 # %% [markdown]
 r"""
-It moves the right way, but not far. Adam shifts a parameter by about one learning rate a step, and
-our rate averages half of 0.01. In 80 steps, $\log \alpha$ can gain about 0.4, which multiplies
-$\alpha$ by 1.5. A long run has time to recover, and a short one has not. So learn the scale, but
-start it near the hilltop: the library starts a cosine's at 20.
+It moves the right way, but not far, and most of the gain from a good scale is missed. Adam shifts a
+parameter by about one learning rate a step. Our rate fades from 0.01 to nothing, so it averages
+0.005. In 80 steps, $\log \alpha$ can gain about 0.4, which multiplies $\alpha$ by 1.5. A long run
+has time to recover, and a short one has not. So learn the scale, but start it near the hilltop: the
+library starts a cosine's at 20.
 
 ## Prototypes or attention?
 
@@ -459,6 +473,8 @@ labels = np.repeat([0, 1, 2], 6)
 Y = np.eye(3)[labels]
 for axes, (name, rule) in zip(panels(2, width=3.3, height=3.3), rules.items(), strict=True):
     regions(axes, partial(rule, support=support, Y=Y, alpha=2), support, labels, name)
+    mistakes = (rule(support, support, Y, alpha=2).argmax(axis=1) != labels).sum()
+    assert (mistakes > 0) == (name == "prototypes")
 
 q, blue = rng.standard_normal(2), support[:6]
 spread = ((blue - blue.mean(axis=0)) ** 2).sum(axis=1).mean()
@@ -467,7 +483,8 @@ assert np.isclose(((q - blue.mean(axis=0)) ** 2).sum(), ((q - blue) ** 2).sum(1)
 # %% [markdown]
 r"""
 The blue prototype lies between the two blue clumps, where there is no blue point at all, and the
-borders between prototypes are straight. Attention bends its borders around each clump.
+borders between prototypes are straight. Some of the blue class's own examples end up on the wrong
+side. Attention bends its borders, and keeps them all.
 
 Which suits handwriting? We take the best squared Euclidean encoder from the sweep, and try both
 rules on the same embeddings and episodes. Then we make the classes two-formed, like "a" and "A", by
@@ -591,13 +608,14 @@ r"""
 ### Exercise 3: the loss at infinity
 
 We found the limit of $\nabla L / \alpha$ as $\alpha \to \infty$. Now find the limit of $L / \alpha$
-itself, a loss with no exponential in it. Write both its passes, as a mean over the queries.
+itself, a loss with no exponential in it. Write both its passes, as a mean over the queries. As
+in `scaled_loss`, `backward(dloss)` returns `dD`.
 """
 
 
 # %% tags=["exercise"]
 def hard_loss(D, y):  # distances (queries, way), true classes (queries,) -> a number
-    raise NotImplementedError
+    raise NotImplementedError  # return loss, backward
 
 
 mark.hard_loss(hard_loss)
@@ -624,8 +642,8 @@ r"""
 - After a ReLU, a cosine model's loss cannot fall below $\log(1 + (N - 1) e^{-\alpha})$.
 - The scale decides who teaches. If it is too small, all rivals are pushed alike. If it is too
   large, only mistakes count. The best lies between, in a place that depends on the metric.
-- Once each metric has its own scale, little of the cosine's weakness is left for the Bregman
-  argument to explain.
+- Once each metric has its own scale, most of the cosine's weakness is gone, and a metric need not
+  be Bregman to do well.
 - Learn $\alpha$, but start it in the right region.
 - Prototypes assume one clump for each class. Attention does not.
 

@@ -479,7 +479,7 @@ There are two ways to fit this job into a run.
   $\lfloor \cdot \rfloor$ rounds down. The easy job fades out as the real one takes over. A schedule
   that moves from easy work to hard is called a **curriculum**.
 
-To compare them, we give both the same number of classification batches and of episodes.
+To compare them, we give both as many episodes and, on average, as many classification batches.
 """
 
 
@@ -568,8 +568,9 @@ if DATASET == "glyphs":
 
 # %% [markdown]
 r"""
-Each dot is one seed. Its bar is a 95% interval for the luck of the episodes alone, so look also at
-how far apart a row's two dots can lie. This is a null result, twice over.
+Each row adds something to the first, and the last is the control. Each dot is one seed. Its bar is
+a 95% interval for the luck of the episodes alone, so look also at how far apart a row's two dots
+can lie. This is a null result, twice over.
 
 **Conditioning shows no clear gain.** A row with TEN may lie a few points from its twin without, but
 so may one seed from another. The last two lines are a sharper test, since they use one model and
@@ -592,8 +593,9 @@ with a scale:
 | With TEN | 54.0% | 56.1% |
 
 An effect of two points is too small for our experiment to see. On the same photographs, with a
-smaller encoder, scaling the cosine was worth ten, and cost one number. So get the scale right first, and try conditioning when
-you have reason to think that different tasks need different features.
+smaller encoder, scaling the cosine was worth ten, and cost one number. So get the scale right
+first, and try conditioning when you have reason to think that different tasks need different
+features.
 
 ## Exercises
 

@@ -43,7 +43,7 @@ We shall write our own text, a field guide to imaginary animals, so that we can 
 model found. Each animal has an invented name and three **traits**: a home, a colour and a gait.
 Every sentence reports one sighting. Three things make the task harder than it might be.
 
-- Each meaning has four words, so two sentences about one animal seldom use the same ones.
+- Each meaning has four words, so two sentences can say the same thing with none in common.
 - Each sentence has a second colour, which belongs to the scenery.
 - The witnesses are careless: one time in ten, a trait is reported at random.
 """
@@ -99,8 +99,10 @@ The library's `load_text` makes the items from any plain text:
    *unknown* word, one that the training text does not have at least twice.
 3. It keeps a **window** of four words on each side of the blank. So an item is eight ids.
 
-Any word may be a class, except the 100 commonest: nobody needs to learn "the" from one example. As
-in lesson 6, whole classes are held out, a tenth of the words for validation and a tenth for test.
+Any word may be a class, except the 100 commonest: nobody needs to learn "the" from one example. In
+our text, that leaves only animals. As in lesson 6, whole classes are held out, a tenth of the words
+for validation and a tenth for test.
+
 Text can leak in other ways too. So each split takes its sentences from its own part of the text,
 repeated sentences are dropped, and a sentence that has the word twice is not used for it.
 """
@@ -124,13 +126,12 @@ def as_text(item):
     return " ".join([*words[:4], "____", *words[4:]])
 
 
-episode = sample_episode(data.val, rng, way=5)
+episode = sample_episode(data.val, np.random.default_rng(1), way=5)
 print("\nWhich support sentence is about the same animal as the query?\n")
 for k, item in enumerate(episode.support[0]):
     print(f"    {k}  {as_text(item)}")
-print(
-    f"query  {as_text(episode.query[0, 0])}\n\nThe model sees the query as {episode.query[0, 0]}."
-)
+print(f"query  {as_text(episode.query[0, 0])}")
+print(f"\nThe model sees the query as {episode.query[0, 0]}.")
 print("The answer is", np.argmax(episode.support_labels[0] == episode.query_labels[0, 0]))
 
 # %% [markdown]
@@ -317,16 +318,17 @@ axes = panels(width=6)
 for name, colour in ("bag of words", "C1"), ("with word order", "C2"):
     losses = train(contenders[name], word_order=name == "with word order")
     axes.plot(losses, colour, linewidth=0.8, label=name)
-    assert np.mean(losses[-50:]) < np.mean(losses[:5]) - 1
+    assert losses[0] > np.log(64) and 1 < np.mean(losses[-50:]) < np.log(64) - 1
 axes.axhline(np.log(64), color="grey", linestyle=":", label="guessing among 64")
 axes.set(xlabel="step", ylabel="loss")
-_ = axes.legend(loc="center right")
+_ = axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
 
 # %% [markdown]
 r"""
-The loss falls, but stays far above zero. Is the model poor, or is the task impossible? With a real
-text we could not tell. With ours we can build an **oracle**, a rule that is told the secrets: which
-words mean the same, and which three positions describe the animal.
+The loss starts above that of guessing, since a scale of 10 makes the untrained model sure of its
+wrong answers. It falls, but stays far above zero. Is the model poor, or is the task impossible?
+With a real text we could not tell. With ours we can build an **oracle**, a rule that is told the
+secrets: which words mean the same, and which three positions describe the animal.
 
 The oracle counts the traits on which two sentences agree. All three traits are drawn in the same
 way, and independently, so every agreement is an equal piece of evidence. With one shot of a new
@@ -370,9 +372,13 @@ These are validation animals, whose sentences training never saw. From the botto
   so the cosine of two bags roughly counts the words that they share. This, and not 20%, is the
   figure that training has to beat.
 - **The bag of words** does far better, but it cannot tell the animal's colour from the scenery's.
-- **With word order,** the model is within a few points of the oracle. Nearly all the errors that
-  remain belong to the task: careless witnesses, and animals that are much alike. More shots help,
-  as a second witness would.
+- **With word order,** the model is level with the oracle. Nearly all the errors that remain belong
+  to the task: careless witnesses, and animals that are much alike. More shots help, as a second
+  witness would.
+
+The model may even edge past the oracle, which is only unbeatable *on average*. When two sentences
+tie, any choice is a guess, and on a few hundred validation sentences a model can guess luckily. The
+intervals do not cover that, since every episode is drawn from those same sentences.
 
 ## What did it learn?
 
@@ -392,10 +398,8 @@ for axes, name, rows in zip(maps, ["before", "after"], [first_table, table.value
     axes.set_xticks([10, 30, 50], ["homes", "colours", "gaits"])
     nearest = np.argsort(-cosine, axis=1)[:, 1:4]  # each word's three nearest, apart from itself
     found[name] = np.mean(nearest // 4 == np.arange(60)[:, None] // 4)
-    print(
-        f"{name:<7}{found[name]:4.0%} of the nearest words are synonyms. Nearest to “bog”:", end=" "
-    )
-    print(*thesaurus.ravel()[nearest[1]], sep=", ")
+    like_bog = ", ".join(thesaurus.ravel()[nearest[1]])
+    print(f"{name:<7}{found[name]:4.0%} of the nearest words are synonyms. For “bog”: {like_bog}")
 
 terms = gains.value * table.value[data.val.items]  # (items, positions, d)
 strength = np.linalg.norm(terms - terms.mean(axis=0), axis=2).mean(axis=0)
@@ -419,14 +423,16 @@ gains that have silenced the scenery's.
 The last line of that cell checks something that may surprise you: the animals' own rows of $E$ have
 not changed at all. In our text a name is never in another name's window, so it is never looked up,
 and gets no gradient. The model knows nothing about any animal. It has learned how to *read about*
-one, and so a new animal is no harder than an old one. Having made our choices, we look at the test
-classes once.
+one, so a new animal should be no harder than an old one. Having made our choices, we look at the
+test classes once.
 """
 
 # %%
 for name, split in ("training", data.train), ("test", data.test):
     accuracy[name] = tinymatch.measure_accuracy(model, split, episodes=1000)
-    print(f"{name + ' animals:':<19}{accuracy[name]}")
+    limit = tinymatch.measure_accuracy(oracle, split, episodes=1000).accuracy
+    print(f"{name + ' animals:':<19}{accuracy[name]}; the oracle gets {limit:.2%}")
+    assert abs(accuracy[name].accuracy - limit) < 0.03
 assert abs(accuracy["test"].accuracy - accuracy["training"].accuracy) < 0.07
 
 # %% [markdown]
@@ -596,5 +602,5 @@ r"""
 In the library: `layers/embedding.py` and `models/words.py`, with `data_tools/words.py` for the
 items.
 
-The [syllabus](README.md) shows what comes next.
+Next we open the engine behind our image models: [12. Making it fast](12_making_it_fast.ipynb).
 """
