@@ -17,7 +17,7 @@ Ask = Callable[..., float]
 
 # glibc keeps freed memory with these, and so spares a step its page faults. Others ignore them.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**31 - 1), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
-REFERENCE_ROUNDS = 2  # on a CPU it is ten times slower, and would take most of the run
+REFERENCE_ROUNDS = 2  # on a CPU it is several times slower, and would take most of the run
 SHARES = {"train": 1, "infer": 1 / 3}  # of a plan's times
 
 

@@ -1,11 +1,8 @@
 """The benchmarks run, and compare like with like. Nothing here judges a time."""
 
+import io
 import json
-import os
 import subprocess
-import sys
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +11,7 @@ import tinymatch as tm
 from benchmarks import gpu, operations, shares, speed
 from benchmarks.report import markdown, ratios, speed_up
 from benchmarks.rows import ROWS
-from benchmarks.worker import OurTrainer
+from benchmarks.worker import OurTrainer, serve
 from data_tools import sample_episode
 from tinymatch.layers import one_hot
 
@@ -76,13 +73,20 @@ def test_two_tuned_contenders_have_a_ratio():
 
 
 def test_the_speed_command(capsys):
-    contenders = ["fast", "pytorch"] if find_spec("torch") else ["fast"]
+    contenders = ["fast+malloc"]
     speed.main(["--quick", "--json", "--rows", "fce", "--contenders", *contenders])
     report = json.loads(capsys.readouterr().out)
     results = report["rows"]["fce"]["contenders"]
     assert list(results) == contenders
     assert all(r[task]["median_ms"] > 0 for r in results.values() for task in ("train", "infer"))
     assert ROWS["fce"].title in markdown(report)
+
+
+def test_pytorch_answers_the_benchmarks_requests(monkeypatch, capsys):
+    pytest.importorskip("torch")
+    monkeypatch.setattr("sys.stdin", io.StringIO("train 0\ninfer 0\nsteps 2\n"))
+    serve("fce", "pytorch", {"width": 4, "way": 3})
+    assert [float(answer) > 0 for answer in capsys.readouterr().out.split()] == [True] * 3
 
 
 def test_the_profile_charges_each_part_that_runs_and_no_other():
@@ -103,14 +107,9 @@ def test_operations_do_not_depend_on_the_width(standin):
     assert counts["operations"] > counts["to_device"] > counts["to_host"] == 0
 
 
-def test_the_gpu_command_on_the_standin(tmp_path):
-    arguments = ["--quick", "--without-pytorch", "--out", tmp_path / "out"]
-    subprocess.run(
-        [sys.executable, "-m", "benchmarks.gpu", *arguments],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | {"PYTHONPATH": str(operations.STANDIN)},
-        check=True,
-    )
+def test_the_gpu_command_on_the_standin(standin, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(operations.STANDIN))
+    assert gpu.main(["--quick", "--without-pytorch", "--out", str(tmp_path / "out")]) == 0
     results = json.loads((tmp_path / "out/results.json").read_text("utf-8"))
     assert results["device_tests"] > 0
     assert results["training"]["steps"] == 2

@@ -20,7 +20,7 @@ from tinymatch.fast.winograd import Winograd, tiling
 from tinymatch.layers import Backward, Conv
 
 FEW_CHANNELS = 4  # up to here, Winograd's transforms cost more than they save
-TILES = 240  # in a chunk. OpenBLAS has a faster path for products up to 244×64×64.
+TILES = 240  # in a chunk. With AVX-512, OpenBLAS has a faster path up to 244×64×64.
 
 
 def convolution_chunks(weight: Array, x: Array) -> list[slice]:
