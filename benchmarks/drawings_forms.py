@@ -123,7 +123,7 @@ def _beside_wood(drawing: Image.Image, rng: Generator) -> Image.Image:
     grain = ndimage.gaussian_filter(rng.standard_normal((360, 480, 1)), (1.2, 25, 0))
     wood = np.multiply((150, 110, 70), 1 + 0.15 * grain / grain.std())
     scene = Image.fromarray(wood.clip(0, 255).astype(np.uint8))
-    scene.paste(sheet, (100 * rng.integers(2), 0))
+    scene.paste(sheet, (100 * int(rng.integers(2)), 0))
     return photographed(scene, rng, fall=0.3)
 
 

@@ -125,7 +125,7 @@ def _grained_table(paper: Array, grey: Array) -> Array:
     lit = paper >= 0.85 * paper.max()
     deep = ~lit & (depth > 2 * _median(depth[lit]) + 5)
     patches, _ = ndimage.label(ndimage.uniform_filter(deep, window, np.float32) > 0.5)
-    table = np.isin(patches, _frame(patches)) & (patches > 0)
+    table: Array = np.isin(patches, _frame(patches)) & (patches > 0)
     if np.count_nonzero(_frame(table)) > max(grey.shape) // 4:
         grain = _closing(grey, window // 4) - grey
         if _median(grain[table]) > 1.5 * _median(grain[lit]) + 2:

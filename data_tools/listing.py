@@ -76,7 +76,8 @@ def subfolders_of(folder: Path) -> list[Path]:
 
 
 def is_note(file: Path) -> bool:
-    return (file.suffix or file.name).lower() in NOTES
+    """Whether it is someone's notes, or what macOS notes about a file or a folder."""
+    return (file.suffix or file.name).lower() in NOTES or file.name.startswith(("._", ".DS_Store"))
 
 
 def _contents(folder: Path) -> tuple[list[Path], list[Path]]:

@@ -51,7 +51,8 @@ def query_files(arguments: list[str]) -> list[Path]:
     for argument in arguments:
         given = Path(argument).expanduser()
         # Windows' shells leave *.png for the program to expand.
-        expanded = [] if given.exists() else sorted(glob.glob(str(given)))  # noqa: PTH207
+        pattern = str(given).replace("[", "[[]")  # as in them, a bracket is only a bracket
+        expanded = [] if given.exists() else sorted(glob.glob(pattern))  # noqa: PTH207
         paths += map(Path, expanded or [str(given)])
 
     files: list[Path] = []

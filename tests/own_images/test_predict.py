@@ -78,7 +78,8 @@ def test_a_bad_example_stops_everything(run, save):
 
 def test_a_wildcard_may_take_in_notes_and_clutter(run, save):
     save("q/notes.txt", b"mine"), save("q/Thumbs.db", b"x"), save("q/__MACOSX/._0.png", b"x")
-    for queries in sorted(Path("q").iterdir()), ["q/*"]:
+    save("q/._0.png", b"x"), save("q/.DS_Store", b"x")
+    for queries in sorted(Path("q").iterdir()), [shutil.copytree("q", "q [1]") + "/*"]:
         status, rows, err = run(f"{PREDICT} --json", *queries)
         assert (status, [row["label"] for row in rows]) == (0, NAMES)
         assert "notes.txt is not an image" in err
