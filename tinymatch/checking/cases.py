@@ -106,6 +106,7 @@ def _encoders(rng: np.random.Generator) -> Iterator[Case]:
         yield _case(f"{engine}conv4/evaluation", on(conv4), images, **few)
         yield _case(f"{engine}residual_block", on(block), x(3, 5, 4, 2), training=True, **few)
     yield _case("fast/conv", fast.accelerate(layers.Conv(16, 8, rng)), x(2, 9, 7, 16))
+    yield _case("fast/bilstm", fast.accelerate(new(layers.BiLSTM(4, rng))), x(2, 3, 4))
 
 
 def _itself(layer: Layer) -> Layer:
