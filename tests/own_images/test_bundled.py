@@ -18,7 +18,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def test_the_weights_are_small_and_come_from_the_recorded_recipe():
     config = Checkpoint.load("bundled").config
     assert BUNDLED.stat().st_size < 1_000_000
-    assert config == preset("omniglot", "bundled", test_episodes=0)
+    assert config == preset("omniglot", "bundled")
     assert (config.data.split, config.data.path) == ("background", "")
 
 
