@@ -1,0 +1,66 @@
+"""Lesson 14's stand-in for the reader's drawings: an invented script, and a camera for it.
+
+As in the Ethiopic script, a letter's body is its consonant, and a small mark adds the vowel.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from data_tools import strokes
+from tinymatch.backend import Array
+
+DRAWINGS, SIDE = 20, 96  # of each letter; pixels across a photograph
+_ALONG = np.linspace(0, 1, strokes.POINTS)
+
+
+def _line(start: complex, end: complex) -> Array:
+    """Points are x + iy, with y downwards."""
+    return start + (end - start) * _ALONG
+
+
+def _arc(centre: complex, radius: float, start: float = 0, turns: float = 1) -> Array:
+    return centre + radius * np.exp(2j * np.pi * (start + turns * _ALONG))
+
+
+# Every body has a stem on the right, from 0.6 − i down to 0.6 + i, which bears the mark.
+_STEM = _line(0.6 - 1j, 0.6 + 1j)
+BODIES = {
+    "b": [_line(-0.7 + 1j, -0.7 - 1j), _line(-0.7 - 1j, 0.6 - 1j), _STEM],
+    "k": [_arc(-0.05 - 0.4j, 0.62), _STEM],
+    "m": [_line(-0.9 + 1j, -0.6 - 1j), _line(-0.6 - 1j, 0), _line(0, 0.6 - 1j), _STEM],
+    "s": [_arc(-0.1 - 0.9j, 0.7, 0, 0.5), _STEM],
+}
+MARKS = {
+    "a": [],
+    "e": [_arc(0.82 + 0.8j, 0.22)],
+    "i": [_line(0.6 + 1j, 0.92 + 1j)],
+    "u": [_line(0.6 + 0.45j, 0.92 + 0.45j)],
+}
+LETTERS = {c + v: body + mark for c, body in BODIES.items() for v, mark in MARKS.items()}
+RINGS = {"o": [_arc(0, 0.4)], "O": [_arc(0, 1)]}
+
+
+def photograph(letter: list[Array], count: int, rng: np.random.Generator) -> list[Image.Image]:
+    """The letter in several hands and pens, on tinted paper under uneven light."""
+    written = 0.85 * strokes.write_by_hand(rng, np.array(letter), count)
+    slope = np.linspace(-1, 1, SIDE)
+    photographs = []
+    for ink in strokes.render(written, SIDE, pens=rng.uniform(0.018, 0.04, count)) / 255:
+        paper, pen = rng.uniform([225, 220, 195], 245), rng.uniform(10, [70, 70, 170])
+        down, across = rng.uniform(-0.08, 0.08, 2)
+        light = 0.9 + down * slope[:, None, None] + across * slope[:, None]
+        pixels = light * (paper + ink * (pen - paper)) + rng.normal(0, 2, ink.shape)
+        photographs.append(Image.fromarray(pixels.clip(0, 255).astype(np.uint8)))
+    return photographs
+
+
+def write_alphabet(folder: Path, seed: int = 0) -> Path:
+    """Make a new folder, with a subfolder of photographs for each letter."""
+    rng = np.random.default_rng(seed)
+    for name, letter in LETTERS.items():
+        (folder / name).mkdir(parents=True)
+        for k, picture in enumerate(photograph(letter, DRAWINGS, rng), start=1):
+            picture.save(folder / name / f"{k:02}.jpg", quality=90)
+    return folder

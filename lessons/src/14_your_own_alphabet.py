@@ -1,0 +1,570 @@
+# %% [markdown]
+r"""
+# 14. Your own alphabet
+
+So far the data has come ready made. Now you bring it: knitting symbols, map signs, a script of your
+own invention. We go from a folder of photographs to a classifier, and then do what matters more
+than any score, which is to look at what it gets wrong. There are three kinds of failure here, and
+more training cures only one of them.
+
+**After this lesson you will be able to**
+
+- turn a folder of drawings into a classifier, and measure it honestly;
+- tell whether a mistake is the fault of the preprocessing, the encoder or the question;
+- fine-tune the bundled weights, and measure what that gains and what it costs.
+"""
+
+# %% tags=["settings"]
+FOLDER = None  # your own drawings, such as "my_alphabet"; None invents some
+BACKEND = "numpy"  # or "cupy", for a GPU
+
+# %%
+# %matplotlib inline
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+import tinymatch
+from course.alphabet import LETTERS, RINGS, photograph, write_alphabet
+from course.drawing import heatmap, panels, show_images
+from course.markers import own_alphabet as mark
+from data_tools import Augmentation, Dataset, Split, draw_glyphs, drawings, load_episode
+from data_tools.images import read_image
+from data_tools.listing import classes_in
+from tinymatch import Classifier, backend, layers
+from tinymatch.training import Adam, Checkpoint, embed_items
+from tinymatch.training.engine import on_engine
+
+xp, scratch = backend.load(BACKEND), TemporaryDirectory()
+
+# %% [markdown]
+r"""
+## The folder
+
+Make a subfolder for each symbol, named as you want the answer to be. Put one picture in it for each
+drawing, with one symbol in each picture. A phone's photographs will do.
+
+```text
+my_alphabet/
+    ba/  01.jpg  02.jpg  ...
+    be/  01.jpg  02.jpg  ...
+```
+
+One drawing of each is enough to classify. This lesson also measures and trains, so it needs at
+least five of each, and more make its figures surer. Set `FOLDER` above to use yours. Until you do,
+we use an invented script, drawn and "photographed" by the computer, and the text describes that. As
+in the Ethiopic script, a letter's body is a consonant, and a small mark adds the vowel. We made the
+marks small on purpose, so as to have mistakes to study.
+"""
+
+# %%
+INVENTED = FOLDER is None  # claims about the invented script are asserted only for it
+folder = write_alphabet(Path(scratch.name, "alphabet")) if INVENTED else Path(FOLDER).expanduser()
+classes = classes_in(folder)  # {name: its picture files}
+names = sorted(classes)
+files = np.array([file for name in names for file in classes[name]])
+labels = np.repeat(np.arange(len(names)), [len(classes[name]) for name in names])
+print(f"{len(files)} pictures of {len(names)} symbols")
+assert np.bincount(labels).min() >= 5, "This lesson needs five or more drawings of each symbol."
+
+for row in names[:8], names[8:16]:
+    if row:
+        show_images([np.asarray(read_image(classes[n][0]).convert("RGB")) for n in row], row, 0.95)
+
+# %% [markdown]
+r"""
+## What the model sees
+
+The bundled encoder never saw a photograph. It was trained on drawings that had been through lesson
+1's tidying, and lesson 13 showed what happens to a model whose inputs come through another door. So
+ours must take the same three steps, which `Classifier.prepare` carries out.
+
+1. **Find the ink.** Estimate the bare paper's brightness at each place, keep what differs from it,
+   and crop.
+2. **Thin it.** Peel pixels off each stroke until only its centre line is left. The pen is
+   forgotten.
+3. **Redraw it.** Move the points' mean to the centre, scale them to a standard spread, and draw
+   them with a standard pen on 28×28 pixels. Position and size are forgotten.
+"""
+
+# %%
+page = read_image(files[len(files) // 3], detail=drawings.PAGE)
+ink = drawings.find_symbol(page.convert("L"))
+points = drawings.centre_lines(ink)  # (n, 2): a row and a column for each
+redrawn = drawings.redraw(points, size=28)
+
+thin = np.zeros((*points.max(axis=0) + 1, 1))
+thin[*points.T] = 1
+stages = [np.asarray(page.convert("RGB")), 1.0 * ink[..., None], thin, redrawn]
+show_images(stages, ["photograph", "1. ink", "2. centre lines", "3. redrawn"], width=1.7)
+
+seen = Classifier().prepare(files)  # every picture, as the model sees it
+assert np.array_equal(seen[len(files) // 3], redrawn)
+
+# %% [markdown]
+r"""
+## A classifier
+
+First we set some drawings aside. Lesson 6 held out whole *classes*, because its claim was about
+classes never seen. Our claim is another: that new drawings of *these* symbols will be read rightly.
+So we hold out *drawings*. Three of each symbol are the *examples*, our support set. The rest are
+halved, into validation drawings for every choice that we make, and test drawings for one look at
+the end.
+
+Hold out what will really be new. If other people will use your classifier, the test drawings should
+be by other people. And two photographs of one drawing must never end up on different sides.
+"""
+
+# %%
+rng, examples, val, test = np.random.default_rng(0), [], [], []
+for c in range(len(names)):
+    members = rng.permutation(np.flatnonzero(labels == c))
+    examples.extend(members[:3])
+    val.extend(members[3::2])
+    test.extend(members[4::2])
+examples, val, test = map(np.array, (examples, val, test))  # positions in files, labels and seen
+print(f"{len(examples)} examples, {len(val)} validation drawings, {len(test)} test drawings")
+assert sorted([*examples, *val, *test]) == list(range(len(files)))
+
+# %% [markdown]
+r"""
+The classifier is lesson 3's attention, with one repair. There, each class had the same number of
+support items. In a real folder they may not, and a class with ten examples would get ten votes to
+another's one. So we take the *mean* of a class's votes in place of their sum. With $n_c$ examples
+$s_i$ in class $c$,
+
+$$P(c \mid q) \propto \frac{1}{n_c} \sum_{i \in c} e^{\alpha \cos(q, s_i)}
+= \sum_{i \in c} e^{\alpha \cos(q, s_i) - \log n_c},$$
+
+where $\propto$ means "divided by whatever makes the classes add up to 1". So it is the usual
+softmax, with $\log n_c$ taken off each score. (Below, `on_engine` gives lesson 12's fast twin.)
+"""
+
+
+# %%
+def embed(model, images):  # embeddings of length 1, so that a dot product is a cosine
+    return layers.normalise(backend.to_host(embed_items(on_engine(model.encoder), images)))[0]
+
+
+def probabilities(model, images, support=examples):
+    Y = layers.one_hot(labels[support], len(names))
+    scores = model.head.scale.alpha * embed(model, images) @ embed(model, seen[support]).T
+    return layers.softmax(scores - np.log(Y.sum(axis=0))[labels[support]])[0] @ Y
+
+
+def right(model, chosen, support=examples):
+    return probabilities(model, seen[chosen], support).argmax(axis=1) == labels[chosen]
+
+
+bundled = tinymatch.load_model("bundled").to(xp)
+uneven = examples[2:]  # the first class is left with one example
+theirs = Classifier(backend=BACKEND).fit(files[uneven], [names[c] for c in labels[uneven]])
+ours = probabilities(bundled, seen[val[:20]], uneven)
+assert np.allclose(ours, theirs.predict_proba(files[val[:20]]), atol=1e-3)
+
+one_shot = np.mean([right(bundled, val, examples[k::3]) for k in range(3)])
+three_shot = right(bundled, val).mean()
+print(f"On validation drawings: {one_shot:.0%} with one example each, {three_shot:.0%} with three.")
+assert not INVENTED or 0.3 < one_shot < three_shot < 0.9
+
+# %% [markdown]
+r"""
+That equals the library's `Classifier`, and no weight has changed. More examples help, and they are
+the cheapest cure there is. But what is going wrong?
+
+## Failure 1: look-alikes
+
+A **confusion matrix** counts the drawings of each true class (a row) that got each answer (a
+column). Right answers lie on the diagonal. Below it are the mistakes of which the model was surest,
+each above the example that misled it: the nearest one in the class that it chose.
+"""
+
+# %%
+P = probabilities(bundled, seen[val])
+said, truth = P.argmax(axis=1), labels[val]
+confusion = np.zeros((len(names), len(names)))
+np.add.at(confusion, (truth, said), 1)
+
+axes = panels(width=5.2, height=5)
+heatmap(axes, confusion)
+for (row, column), count in np.ndenumerate(confusion):
+    if count:
+        colour = "white" if count > 0.6 * confusion.max() else "black"
+        axes.text(column, row, f"{count:.0f}", ha="center", va="center", color=colour)
+axes.set_xticks(range(len(names)), names, rotation=90)
+axes.set_yticks(range(len(names)), names)
+axes.set(xlabel="answer", ylabel="truth")
+
+mistakes = np.flatnonzero(said != truth)
+worst = mistakes[np.argsort(-P[mistakes].max(axis=1))[:7]]
+if len(worst):
+    cosines = embed(bundled, seen[val[worst]]) @ embed(bundled, seen[examples]).T
+    nearest = examples[np.where(labels[examples] == said[worst, None], cosines, -1).argmax(axis=1)]
+    show_images(seen[val[worst]], [f"this {names[c]}" for c in truth[worst]], 1.1)
+    show_images(seen[nearest], [f"is like {names[c]}" for c in labels[nearest]], 1.1)
+
+if INVENTED:
+    same_body = sum(names[said[k]][0] == names[truth[k]][0] for k in mistakes)
+    print(f"{same_body} of the {len(mistakes)} mistakes have the right body and the wrong vowel.")
+    assert same_body >= 0.75 * len(mistakes)
+
+# %% [markdown]
+r"""
+The mistakes are not scattered. They lie close to the diagonal, among letters with the same body.
+The marks can still be seen in the model's input, so the chief suspect is the encoder. It gives a
+small mark too little weight beside a change of slant or proportion. It learned what matters from
+other alphabets, and ours has its own rules. If that is right, training should help, and we shall
+shortly try it.
+
+## Failure 2: a difference that was tidied away
+
+Suppose that we add two letters, o and O. Here are three of each, as photographed and as seen.
+"""
+
+# %%
+rings = [picture for ring in RINGS.values() for picture in photograph(ring, 40, rng)]
+ring_names, shown = np.repeat(list(RINGS), 40), [0, 1, 2, 40, 41, 42]
+show_images([np.asarray(rings[k]) for k in shown], list(ring_names[shown]), width=0.95)
+show_images(Classifier().prepare([rings[k] for k in shown]), width=0.95)
+
+reader = Classifier(backend=BACKEND).fit([rings[k] for k in shown], ring_names[shown])
+others = np.setdiff1d(np.arange(80), shown)
+by_model = reader.score([rings[k] for k in others], ring_names[others])
+widths = np.array([max(drawings.find_symbol(ring.convert("L")).shape) for ring in rings])
+by_ruler = np.mean((widths[others] > widths[shown].mean()) == (ring_names[others] == "O"))
+print(f"Telling o from O: the model gets {by_model:.0%}, and a ruler gets {by_ruler:.0%}.")
+assert by_model < 0.8 and by_ruler > 0.95
+
+# %% [markdown]
+r"""
+Guessing would get 50%. The "ruler" just measures the ink's width, and splits at the examples' mean.
+
+Forgetting the size was the purpose of step 3, and here the size was the whole difference. Whatever
+the model scores above a guess is luck or a side effect, such as a small ring's rough outline. The
+same fate awaits symbols that differ only in position, colour or thickness of line. **No training
+can bring back what the input has lost**, which is why you should look at `prepare`'s output before
+anything else. Change the symbols, or measure the lost thing separately as our ruler did, or train a
+model with another preprocessing.
+
+## Failure 3: none of the above
+
+Show the classifier a *stranger*: something that is not in the alphabet at all. Its probabilities
+must add up to 1, so it names a letter anyway. Can we at least tell from a low probability that it
+is guessing? Then we could set a **threshold**, and refuse to answer below it. We put the threshold
+where it refuses 5% of our own letters, and count the strangers that get past. They are the glyphs
+of earlier lessons. Beside the largest probability, we try another sign: the cosine to the nearest
+example.
+"""
+
+# %%
+glyphs = np.concatenate(draw_glyphs(range(600, 650))[:, :5])  # 50 characters, 5 drawings of each
+strangers = Split(Classifier().prepare(glyphs), np.arange(50).repeat(5))
+
+
+def signs(model, images):
+    cosines = embed(model, images) @ embed(model, seen[examples]).T
+    return probabilities(model, images).max(axis=1), cosines.max(axis=1)
+
+
+titles, let_in = ["largest probability", "cosine to the nearest example"], []
+row = panels(2, width=4.5, height=2.7)
+for axes, title, own, alien in zip(
+    row, titles, signs(bundled, seen[val]), signs(bundled, strangers.items), strict=True
+):
+    threshold = np.quantile(own, 0.05)  # refuse anything lower, and so 5% of our own letters
+    let_in.append(np.mean(alien >= threshold))
+    bins = np.linspace(min(own.min(), alien.min()), 1, 30)
+    axes.hist(alien, bins, color="grey", alpha=0.6, label="strangers")
+    axes.hist(own, bins, color="C3", alpha=0.6, label="our letters")
+    axes.axvline(threshold, color="black", linestyle=":", label="threshold")
+    axes.set(xlabel=title, yticks=[])
+    print(f"A threshold on the {title} lets in {let_in[-1]:.0%} of the strangers.")
+row[1].legend(loc="upper left", fontsize=9)
+assert not INVENTED or (let_in[0] > 0.4 and let_in[1] < 0.15)
+
+# %% [markdown]
+r"""
+The probability is a poor guard. Adding the same amount to every score leaves a softmax unchanged,
+so it knows only which example is *nearer*, and not whether any is near. The cosine keeps that
+knowledge. So the fault was in our question, which allowed no answer of "none", and the cure is a
+threshold. Bear in mind that these strangers are easy. A new vowel on one of our own bodies would be
+much harder to turn away.
+
+## Fine-tuning
+
+Back to the look-alikes. To **fine-tune** is to go on training a trained model, on data of your own.
+We have only the three examples of each letter, and the loop is lesson 6's. In each episode one
+example is the support item and another is the query.
+
+So few images are soon learned by heart. Against that we use **augmentation**: each time that an
+image is used, it is given a small random turn, slant, stretch and shift, so that the model never
+sees quite the same one twice.
+"""
+
+# %%
+training = Split(seen[examples], labels[examples])
+table, jitter, way = xp.asarray(training.items), Augmentation(jitter=0.15), min(len(names), 20)
+show_images(jitter.apply(np.repeat(seen[examples[-1:]] / 255, 8, axis=0), rng), width=0.95)
+
+
+def fine_tune(model, rate, steps=60):
+    """Train the model in place. Returns its validation accuracy at every tenth step."""
+    twin, optimiser = on_engine(model), Adam(model.parameters().values())
+    curve = [right(model, val).mean()]
+    for step in range(steps):
+        rng = np.random.default_rng([0, 1, step])  # as the library seeds it, to compare below
+        episode = load_episode(table, training.draw(rng, way, shot=1, queries=1), xp, jitter, rng)
+        twin.loss(episode)[1]()  # forward, then backward
+        optimiser.step(rate)
+        if step % 10 == 9:
+            curve.append(right(model, val).mean())
+    return curve
+
+
+saved = Checkpoint.load("bundled")
+ours, theirs = saved.model().to(xp), saved.model()
+fine_tune(ours, 1e-3, steps=3)
+config = tinymatch.Config().replace(way=way, jitter=0.15, steps=3, eval_every=0, backend=BACKEND)
+config = config.replace(rate=1e-3, schedule="constant", warmup=0)
+tinymatch.fit(theirs, Dataset(training, training, training), config, progress_bar=False)
+assert np.allclose(embed(ours, seen[examples]), embed(theirs, seen[examples]), atol=1e-3)
+print("Three steps of our loop give the same model as three of the library's fit.")
+
+# %% [markdown]
+r"""
+The learning rate decides how far we stray from what the model knew. We try three. To see what that
+knowledge is worth, we also train the same network from random weights. And since lesson 1 warned
+that weights forget, we keep an eye on how well each model still matches the *glyphs*, which stand
+for every other alphabet.
+"""
+
+# %%
+runs = {f"rate {rate:g}": (saved.model(), rate) for rate in (1e-4, 1e-3, 1e-2)}
+runs["random weights"] = tinymatch.build_model(saved.config, saved.inputs), 1e-2
+curves = {name: fine_tune(model.to(xp), rate) for name, (model, rate) in runs.items()}
+models = {"bundled": bundled} | {name: model for name, (model, _) in runs.items()}
+elsewhere = {
+    name: tinymatch.measure_accuracy(model, strangers, way=20, episodes=200).accuracy
+    for name, model in models.items()
+}
+
+gain, cost = panels(2, width=4.7, height=3.1)
+for name, curve in curves.items():
+    gain.plot(np.arange(0, 61, 10), 100 * np.array(curve), "o-", markersize=4, label=name)
+gain.axhline(100 * three_shot, color="0.5", linestyle=":", label="bundled")
+gain.set(title="our letters: validation accuracy (%)", xlabel="step", ylim=(0, 102))
+gain.legend(fontsize=9, loc="lower right", ncols=2)
+heights, colours = [100 * a for a in elsewhere.values()], ["0.5", "C0", "C1", "C2", "C3"]
+cost.bar_label(cost.bar([n.replace(" ", "\n") for n in models], heights, color=colours), fmt="%.0f")
+cost.set(title="glyphs afterwards: 20-way accuracy (%)", ylim=(0, 110))
+
+chosen = max(curves, key=lambda name: curves[name][-1])  # in a tie the first, which strays least
+print("After 60 steps:", ", ".join(f"{name} {curve[-1]:.1%}" for name, curve in curves.items()))
+print(f"We choose {chosen}.")
+if INVENTED:
+    assert curves[chosen][-1] > three_shot + 0.05
+    assert curves["rate 0.0001"][-1] < min(curves["rate 0.001"][-1], curves["rate 0.01"][-1])
+    assert curves["random weights"][1] < three_shot - 0.1 and curves["random weights"][-1] > 0.5
+    assert elsewhere["random weights"] < elsewhere["rate 0.001"] - 0.05
+    assert elsewhere["rate 0.01"] < elsewhere["bundled"] - 0.02
+
+# %% [markdown]
+r"""
+Fine-tuning helps, and it used no drawing that the dotted line did not have. The lowest rate gains
+least. The highest has a price: the model has plainly become worse at other alphabets. So keep the
+original, and use each tuned copy for its own alphabet.
+
+Random weights start far behind, but they too learn these letters, and a longer run might close what
+is left of the gap. Our script is an easy case for them, since the computer's hand wobbles in much
+the way that our augmentation does. What the bundled weights clearly give is a head start, and skill
+beyond the letters that were taught.
+
+We picked the winner on validation drawings, so its score there is a little flattering (lesson 13).
+Now comes our one look at the test drawings. Both models answer the same ones, so we take the
+interval of the *difference* on each drawing, as in lesson 6's second exercise.
+"""
+
+# %%
+before, after = right(bundled, test), right(models[chosen], test)
+difference = 1.0 * after - before
+half_width = 1.96 * difference.std(ddof=1) / np.sqrt(len(test))
+print(f"On {len(test)} test drawings: {before.mean():.1%} before, and {after.mean():.1%} after.")
+print(f"It mended {np.sum(difference > 0)} answers, and spoiled {np.sum(difference < 0)}.")
+print(f"The gain is {100 * difference.mean():.1f} ± {100 * half_width:.1f} points.")
+assert not INVENTED or difference.mean() > 0.02
+
+# %% [markdown]
+r"""
+The interval is wide, since the test is small, and it holds only for these examples and this run. If
+yours includes zero, you have not shown a gain, and the bundled weights are the simpler choice.
+
+## Keep it
+
+A **checkpoint** is one file that holds the weights and the settings, the preprocessing among them.
+We put the new weights into a copy of the bundled checkpoint, and `Classifier` can then load it.
+Change `path` to keep the file. Now that the measuring is done, give `fit` *all* your drawings.
+"""
+
+# %%
+path = Path(scratch.name, "my_alphabet.npz")
+replace(saved, weights=models[chosen].arrays(), progress={}).save(path)
+
+classifier = Classifier(path, backend=BACKEND).fit(folder)
+loaded = tinymatch.load_model(path).to(xp)
+assert np.array_equal(right(loaded, test), after) and list(classifier.classes_) == names
+
+if INVENTED:
+    word = ["ki", "me", "su", "ba"]
+    pictures = [photograph(LETTERS[letter], 1, rng)[0] for letter in word]
+    captions = map("{}, read as {}".format, word, classifier.predict(pictures))
+    show_images([np.asarray(picture) for picture in pictures], list(captions))
+
+# %% [markdown]
+r"""
+Those four were drawn just now. From a terminal, the same is
+
+```text
+tinymatch predict --checkpoint my_alphabet.npz --support my_alphabet new_drawing.jpg
+```
+
+With a large folder, of many tens of symbols, you may want a model for symbols that are *not* in it.
+That is lesson 6's claim again, and needs whole classes held out. The `train` command does so:
+
+```text
+tinymatch train --dataset folder --data my_symbols --preset drawings --init bundled
+```
+
+## Exercises
+
+### Exercise 1: the drawing in the wrong folder
+
+Real folders have slips. Given embeddings of length 1 and their labels, find the drawings that look
+misfiled. Treat each drawing as a query, with *all the others* as its support set, and give each
+class the mean of its cosines. Return the positions of the drawings whose own class does not win.
+"""
+
+
+# %% tags=["exercise"]
+def misfiled(unit, labels):  # (n, d), and (n) with classes numbered from 0
+    raise NotImplementedError
+
+
+mark.misfiled(misfiled)
+
+
+# %% tags=["solution"]
+def misfiled(unit, labels):
+    Y = layers.one_hot(labels, labels.max() + 1)
+    others = 1 - np.eye(len(unit))  # a drawing always matches itself, so it gets no vote
+    means = (unit @ unit.T * others) @ Y / (others @ Y)
+    return np.flatnonzero(means.argmax(axis=1) != labels)
+
+
+# %% tags=["mistake"]
+def misfiled(unit, labels):
+    return np.flatnonzero(labels[(unit @ unit.T).argmax(axis=1)] != labels)
+
+
+# %% [markdown]
+r"""
+### Exercise 2: where to draw the line
+
+Refusing 5% of our own letters was an arbitrary choice. Say that refusing a real letter costs 1, and
+letting a stranger in costs `cost`. You are given the nearest cosines of some letters and of some
+strangers. Return a threshold with the least total cost. A drawing is refused if its cosine is below
+the threshold.
+"""
+
+
+# %% tags=["exercise"]
+def best_threshold(letters, strangers, cost):
+    raise NotImplementedError
+
+
+mark.best_threshold(best_threshold)
+
+
+# %% tags=["solution"]
+def best_threshold(letters, strangers, cost):
+    def total(threshold):
+        return np.sum(letters < threshold) + cost * np.sum(strangers >= threshold)
+
+    # Raising a threshold as far as the next letter refuses no more letters, and can only keep out
+    # more strangers. So we need try only the letters' own cosines, and refusing everything.
+    return min([*letters, np.inf], key=total)
+
+
+# %% tags=["mistake"]
+def best_threshold(letters, strangers, cost):
+    return (letters.mean() + strangers.mean()) / 2
+
+
+# %% [markdown]
+r"""
+### Exercise 3: tune one number for each feature
+
+There is a way to fine-tune that leaves the encoder alone, and so forgets nothing. Learn just a gain
+for each of the embedding's $d$ numbers, which says how much that feature matters in this alphabet.
+Here is the course's last backward pass. Return the gradients of `query`, `support` and `gain`.
+"""
+
+
+# %% tags=["exercise"]
+def weighted_cosine(query, support, gain):  # (queries, d), (items, d), (d)
+    cosine, cosine_backward = layers.cosine(gain * query, gain * support)
+
+    def backward(dcosine):
+        raise NotImplementedError
+
+    return cosine, backward
+
+
+mark.weighted_cosine(weighted_cosine)
+
+
+# %% tags=["solution"]
+def weighted_cosine(query, support, gain):
+    cosine, cosine_backward = layers.cosine(gain * query, gain * support)
+
+    def backward(dcosine):
+        dq, ds = cosine_backward(dcosine)  # of the two products
+        return gain * dq, gain * ds, (dq * query).sum(axis=0) + (ds * support).sum(axis=0)
+
+    return cosine, backward
+
+
+# %% tags=["mistake"]
+def weighted_cosine(query, support, gain):
+    cosine, cosine_backward = layers.cosine(gain * query, gain * support)
+
+    def backward(dcosine):
+        dq, ds = cosine_backward(dcosine)
+        return gain * dq, gain * ds, (dq * query).sum(axis=0)
+
+    return cosine, backward
+
+
+# %% [markdown]
+r"""
+## Recap
+
+- Hold out whatever your claim is about: drawings for these symbols, classes for new ones.
+- Look at the mistakes, and at what the model saw of them. Each kind has its own cure:
+
+| What you see | At fault | Cure |
+|---|---|---|
+| Two symbols are the same after `prepare` | The preprocessing | Change it, or the symbols |
+| They differ, and are still confused | The encoder | More examples, then fine-tuning |
+| A confident name for a stranger | The question | A threshold on the nearest cosine |
+
+- Fine-tuning should beat the same drawings used as a support set. It costs skill elsewhere.
+
+In the library: `classifier.py`, `predict.py`, and `data_tools/drawings.py`.
+
+That is the end of the course. You began by matching drawings by eye, and have since derived,
+written and checked the machine that does it, from the first convolution to the last gradient. The
+library should now read like your own notes. Add a layer to it, and let `check_gradients` mark your
+work.
+"""
