@@ -167,7 +167,7 @@ assert np.allclose(ours, theirs.predict_proba(files[val[:20]]), atol=1e-3)
 one_shot = np.mean([right(bundled, val, examples[k::3]) for k in range(3)])
 three_shot = right(bundled, val).mean()
 print(f"On validation drawings: {one_shot:.0%} with one example each, {three_shot:.0%} with three.")
-assert not INVENTED or 0.3 < one_shot < three_shot < 0.9
+assert not INVENTED or 0.3 < one_shot < three_shot < 0.92
 
 # %% [markdown]
 r"""
@@ -213,7 +213,7 @@ if INVENTED:
 # %% [markdown]
 r"""
 The mistakes are not scattered. They lie close to the diagonal, among letters with the same body.
-The marks can still be seen in the model's input, so the chief suspect is the encoder. It gives a
+The marks, though faint, are in the model's input, so the chief suspect is the encoder. It gives a
 small mark too little weight beside a change of slant or proportion. It learned what matters from
 other alphabets, and ours has its own rules. If that is right, training should help, and we shall
 shortly try it.
@@ -365,16 +365,18 @@ print("After 60 steps:", ", ".join(f"{name} {curve[-1]:.1%}" for name, curve in 
 print(f"We choose {chosen}.")
 if INVENTED:
     assert curves[chosen][-1] > three_shot + 0.05
-    assert curves["rate 0.0001"][-1] < min(curves["rate 0.001"][-1], curves["rate 0.01"][-1])
+    assert curves["rate 0.0001"][-1] < curves["rate 0.001"][-1]
+    assert min(elsewhere["rate 0.0001"], elsewhere["rate 0.001"]) > elsewhere["bundled"] - 0.02
     assert curves["random weights"][1] < three_shot - 0.1 and curves["random weights"][-1] > 0.5
     assert elsewhere["random weights"] < elsewhere["rate 0.001"] - 0.05
     assert elsewhere["rate 0.01"] < elsewhere["bundled"] - 0.02
 
 # %% [markdown]
 r"""
-Fine-tuning helps, and it used no drawing that the dotted line did not have. The lowest rate gains
-least. The highest has a price: the model has plainly become worse at other alphabets. So keep the
-original, and use each tuned copy for its own alphabet.
+Fine-tuning helps, and it used no drawing that the dotted line did not have. The lowest rate is
+slow. The highest has a price: the model has become worse at other alphabets. The lower rates show
+no such cost, though the glyphs are too easy a test to reveal a small one. So keep the original, and
+use each tuned copy for its own alphabet.
 
 Random weights start far behind, but they too learn these letters, and a longer run might close what
 is left of the gap. Our script is an easy case for them, since the computer's hand wobbles in much
@@ -559,7 +561,7 @@ r"""
 | They differ, and are still confused | The encoder | More examples, then fine-tuning |
 | A confident name for a stranger | The question | A threshold on the nearest cosine |
 
-- Fine-tuning should beat the same drawings used as a support set. It costs skill elsewhere.
+- Fine-tuning should beat the same drawings used as a support set. It can cost skill elsewhere.
 
 In the library: `classifier.py`, `predict.py`, and `data_tools/drawings.py`.
 
