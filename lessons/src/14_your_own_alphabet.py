@@ -568,5 +568,5 @@ In the library: `classifier.py`, `predict.py`, and `data_tools/drawings.py`.
 That is the end of the course. You began by matching drawings by eye, and have since derived,
 written and checked the machine that does it, from the first convolution to the last gradient. The
 library should now read like your own notes. Add a layer to it, and let `check_gradients` mark your
-work.
+work. The [syllabus](README.md) has the notation, and the way back to any lesson.
 """

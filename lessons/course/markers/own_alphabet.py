@@ -38,7 +38,7 @@ def best_threshold(answer: Answer) -> str:
     strangers = np.array([0.3, 0.7, 0.55, 0.84, 0.66, 0.78, 0.41, 0.5])
     for cost, wanted in (0.1, 0.62), (0.7, 0.74), (1.5, 0.81), (10, 0.88):
         said = answer(letters.copy(), strangers.copy(), cost)
-        if not np.isscalar(said):
+        if not isinstance(said, int | float | np.number):
             raise Wrong("Return one number.")
         yours, least = (np.sum(letters < t) + cost * np.sum(strangers >= t) for t in (said, wanted))
         if yours > least + 1e-9:
