@@ -20,6 +20,7 @@ from benchmarks.drawings_forms import DRAWING_FORMS, FILE_FORMS, save_as
 from benchmarks.drawings_runs import Run, lake_runs, validation_runs
 from data_tools import DataError
 from data_tools.episodes import Array
+from data_tools.images import Picture
 from tinymatch import Classifier, predict
 
 MOST_ERROR, MOST_CHANGED, MOST_COST = 0.08, 0.02, 0.05
@@ -53,6 +54,13 @@ def in_drawing_form(run: Run, form: str, classifier: Classifier, seed: int) -> A
         image.save(saved := io.BytesIO(), "JPEG", quality=85)
         return Image.open(saved)
 
+    def usable(image: Picture) -> bool:
+        try:
+            classifier.preprocessing(image)
+        except DataError:
+            return False
+        return True
+
     seen, truth = [], []
     for file, label in zip(run.queries, run.truth, strict=True):
         try:
@@ -63,7 +71,13 @@ def in_drawing_form(run: Run, form: str, classifier: Classifier, seed: int) -> A
 
     right = []
     for support in run.support, [handed_in(file) for file in run.support]:
-        classifier.fit(support, [file.stem for file in run.support])
+        examples = dict(zip((file.stem for file in run.support), support, strict=True))
+        try:
+            classifier.fit(examples.values(), list(examples))
+        except DataError as error:  # and so does every query of a refused example
+            print(f"{form}: {error}", file=sys.stderr)
+            examples = {label: image for label, image in examples.items() if usable(image)}
+            classifier.fit(examples.values(), list(examples))
         answers = classifier.matches(np.array(seen), top=1, prepared=True)
         right.append(sum(a[0].label == label for a, label in zip(answers, truth, strict=True)))
     return np.array(right)
