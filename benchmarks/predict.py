@@ -46,7 +46,7 @@ def call(support: Path, *queries: Path) -> tuple[int, float, float]:
 
 def write_drawings(scratch: Path) -> tuple[Path, list[Path]]:
     """A support folder, and folders of 1,000 queries each."""
-    drawings = draw_glyphs(range(20), size=105)  # (characters, drawings, 105, 105)
+    drawings = 255 - draw_glyphs(range(20), size=105)[..., 0]  # (characters, drawings, 105, 105)
     (support := scratch / "support").mkdir()
     for number, drawing in enumerate(drawings[:, 0]):
         Image.fromarray(drawing).save(support / f"{number}.png")
