@@ -70,7 +70,8 @@ def in_drawing_form(run: Run, form: str, classifier: Classifier, seed: int) -> A
             print(f"{form}: {file.name}: {error}", file=sys.stderr)
 
     right = []
-    for support in run.support, [handed_in(file) for file in run.support]:
+    supports: list[list[Picture]] = [[*run.support], [handed_in(file) for file in run.support]]
+    for support in supports:
         examples = dict(zip((file.stem for file in run.support), support, strict=True))
         try:
             classifier.fit(examples.values(), list(examples))
