@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
+from data_tools import ink
 from data_tools.augment import with_mirrors, with_rotations
 from data_tools.cache import cached
 from data_tools.download import address, download, existing_path, find
@@ -192,7 +193,8 @@ def _fingerprint(prepare: Prepare) -> bytes | None:
     file = Path(inspect.getfile(prepare))
     if not file.is_file():  # typed into a notebook
         return None
-    return f"{prepare.__module__}.{prepare.__qualname__}".encode() + file.read_bytes()
+    code = file.read_bytes() + Path(ink.__file__).read_bytes()  # `prepare_drawing` rests on ink
+    return f"{prepare.__module__}.{prepare.__qualname__}".encode() + code
 
 
 def _read_files(source: Path, pattern: re.Pattern[str]) -> dict[str, bytes]:
