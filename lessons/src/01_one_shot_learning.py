@@ -5,11 +5,12 @@ r"""
 Show a child one picture of a giraffe, and she will know the next giraffe she meets. An ordinary
 neural network wants hundreds of pictures, and a long course of training. This course is about
 closing that gap. It is called **one-shot learning**: recognising a new kind of thing from a single
-example.
+example. With a handful of examples, it is **few-shot learning**.
 
 We shall build a **Matching Network** (Vinyals and others, 2016) from nothing but NumPy, and work
 out every derivative ourselves. This first lesson is the tour. It uses the finished machine, from
-the library tinymatch, and the next seven take it apart.
+the library tinymatch, and the next seven take it apart. Lessons 9 to 14 go further: to a later
+model, to words, to speed, and to your own drawings.
 
 **After this lesson you will be able to**
 
@@ -201,10 +202,11 @@ plot_episode(episode, nearest_label(query, support, labels))
 
 # %% [markdown]
 r"""
-Most of the remaining mistakes are gone. The rule is the very same `nearest_label`, and only the
-vectors have changed. To see how, take six drawings each of five characters, A to E. Give each
-drawing a row, and in it mark the six drawings with the largest cosines, counting itself. A perfect
-measure of likeness would mark just the drawing's own character, and give five solid squares.
+Most of the remaining mistakes are gone. (Glyphs are an easy test. On Omniglot's real handwriting,
+the same encoder makes more.) The rule is the very same `nearest_label`, and only the vectors have
+changed. To see how, take six drawings each of five characters, A to E. Give each drawing a row, and
+in it mark the six drawings with the largest cosines, counting itself. A perfect measure of likeness
+would mark just the drawing's own character, and give five solid squares.
 """
 
 # %%
@@ -314,7 +316,8 @@ of it. With a few examples of each class, that is a bargain.
 
 `Classifier` packs up the whole machine: it tidies, embeds and compares. Its `fit` changes no
 weight, and only stores a support set. Below we give it arrays, but it takes file names too. Draw a
-few symbols of your own, photograph each one twice, and try it.
+few symbols of your own and try it: draw each twice, and photograph each drawing by itself.
+[Lesson 14](14_your_own_alphabet.ipynb) does this at length.
 """
 
 # %%

@@ -40,7 +40,8 @@ entries
 
 $$\mathrm{d}x_j = \frac{\partial L}{\partial x_j}.$$
 
-Read it as "the gradient of $x$". It is always the loss that is being differentiated.
+Read it as "the gradient of $x$". It is always the loss that is being differentiated. (So this
+$\mathrm{d}x$ is not the tiny step of a calculus book.)
 
 Now stand inside one layer, which turns $x$ into $y$. Suppose that somebody hands us $\mathrm{d}y$,
 the **upstream gradient**. Nudging $x_j$ nudges every output $y_i$ that depends on it, and each of
@@ -72,12 +73,13 @@ compute. Let us do it twice.
 
 If $y_i = f(x_i)$, then $x_j$ affects $y_j$ and no other output. One term of the sum is left:
 
-$$\mathrm{d}x_j = \mathrm{d}y_j f'(x_j).$$
+$$\mathrm{d}x_j = \mathrm{d}y_j \ f'(x_j).$$
 
-Such functions are called **activations**. Two common ones are $\tanh$, whose slope is
-$1 - \tanh^2 x = 1 - y^2$, and the **ReLU**, $\max(x, 0)$, whose slope is 1 where $x > 0$ and 0
-where $x < 0$. Here they are in the form that every layer of the library takes: a function that
-returns its output *and its own backward pass*.
+Such functions are called **activations**. They let a network bend: without them, a chain of the
+linear layers below would be just one linear layer. Two common ones are $\tanh$, an S-shaped curve
+from −1 to 1, whose slope is $1 - \tanh^2 x = 1 - y^2$, and the **ReLU**, $\max(x, 0)$, whose slope
+is 1 where $x > 0$ and 0 where $x < 0$. Here they are in the form that every layer of the library
+takes: a function that returns its output *and its own backward pass*.
 """
 
 
@@ -116,6 +118,8 @@ They are its **parameters**, the numbers that learning changes. Its output has s
 $$y = xW + b, \qquad \text{that is,} \qquad y_{ik} = \sum_j x_{ij} W_{jk} + b_k.$$
 
 To use equation (1), pick one input number and ask *which outputs it touches, and with what slope*.
+Each answer is a sum of products, which we can write as a matrix product. $W^\top$ is the transpose,
+`W.T`, and the shapes stand underneath.
 
 The input $x_{ij}$ touches all of row $i$, and the slope of $y_{ik}$ is $W_{jk}$:
 
@@ -240,15 +244,16 @@ function rises. There are two natural ways to do it:
 $$\text{forward difference: } \frac{f(x + h) - f(x)}{h}, \qquad
 \text{central difference: } \frac{f(x + h) - f(x - h)}{2h}.$$
 
-To compare them, expand $f$ on both sides of $x$ in a Taylor series:
+To compare them, we use a **Taylor series**. Near $x$, a smooth function is its value, plus $h$
+times its slope, plus ever smaller corrections from its higher derivatives. On the two sides of $x$,
 
 $$f(x + h) = f(x) + h f'(x) + \frac{h^2}{2} f''(x) + \frac{h^3}{6} f'''(x) + \dots$$
 
 $$f(x - h) = f(x) - h f'(x) + \frac{h^2}{2} f''(x) - \frac{h^3}{6} f'''(x) + \dots$$
 
-Take $f(x)$ from the first line and divide by $h$. The forward difference is
-$f'(x) + \frac{h}{2} f''(x) + \dots$, so its error is proportional to $h$. Now take the second line
-from the first instead. The $f''$ terms cancel, and after dividing by $2h$,
+Subtract $f(x)$ from the first line and divide by $h$. The forward difference is
+$f'(x) + \frac{h}{2} f''(x) + \dots$, so its error is proportional to $h$. Now subtract the second
+line from the first instead. The $f''$ terms cancel, and after dividing by $2h$,
 
 $$\frac{f(x + h) - f(x - h)}{2h} = f'(x) + \frac{h^2}{6} f'''(x) + \dots$$
 
@@ -348,6 +353,7 @@ trip.
 
 The library's `check_gradients` is the same idea, with a pass mark of $10^{-6}$. It checks every
 input and parameter, and when one is wrong it tries the usual slips to see which would explain it.
+The report that it returns counts as `True` if the check passed. (We come to its "kinks" below.)
 """
 
 

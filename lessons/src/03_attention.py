@@ -5,7 +5,8 @@ r"""
 Lesson 1 labelled a query by copying the label of the most similar support item. That rule has a
 flaw: nudge the embeddings a little, and the answer either stays exactly as it was or jumps. Its
 gradient is zero wherever it has one, so it cannot tell a network how to improve. In this lesson we
-soften the rule until it can. The result is the whole of a Matching Network except its encoder.
+soften the rule until it can. The result is a Matching Network's **head**: all that comes after the
+encoder.
 
 **After this lesson you will be able to**
 
@@ -55,7 +56,8 @@ exponential makes them positive, and dividing by the total does the rest. This i
 
 $$a_i = \frac{e^{z_i}}{\sum_j e^{z_j}}.$$
 
-The weight $a_i$ is called the **attention** that the query pays to item $i$.
+The weight $a_i$ is called the **attention** that the query pays to item $i$. (It is a weight as in
+"weighted average": it is computed afresh for each query, and is not a parameter.)
 
 **Step 3: vote.** Each item votes for its own class, with its weight. The probability of class $c$,
 given the query and the support set $S$, is
@@ -216,14 +218,16 @@ change smoothly, and those we can learn through.
 
 ## The loss
 
-We want the true class to get a high probability, so we take as the loss its negative logarithm. It
-is 0 when the model is sure and right, and grows without limit as it becomes sure and wrong. Let $T$
-be the set of support items in the query's true class. Then
+We want the true class to get a high probability, so we take as the loss its negative logarithm
+(always the natural one, `np.log`). It is 0 when the model is sure and right, and grows without
+limit as it becomes sure and wrong. Let $T$ be the set of support items in the query's true class.
+Then
 
 $$L = -\log \sum_{i \in T} a_i = \log \sum_j e^{z_j} - \log \sum_{i \in T} e^{z_i}.$$
 
-The second form is the one to compute, since it never makes a probability that might round to zero.
-For several queries we take the mean of their losses.
+The second form comes from putting in the softmax, and using $\log(u / v) = \log u - \log v$. It is
+the one to compute, since it never makes a probability that might round to zero. For several queries
+we take the mean of their losses.
 
 ## The backward pass
 
@@ -244,7 +248,8 @@ $$\mathrm{d}z_i = a_i - t_i.$$
 
 That is *the attention that the item got, less the attention that it should have got.* Gradient
 descent lowers the score of each wrong item in proportion to how much it fooled us. Since the loss
-is a mean over the queries, the code also divides by their number.
+is a mean over the queries, the code also divides by their number. The loss is the end of the chain,
+so its upstream gradient, `dloss`, is 1 unless the checker supplies another.
 """
 
 
@@ -267,13 +272,13 @@ r"""
 Stack the unit-length queries as the rows of $U$, of shape (queries, $d$), and the unit-length
 support items as the rows of $V$, of shape (items, $d$). All the scores are $z = \alpha U V^\top$.
 This is lesson 2's linear layer with $x = U$ and $W = V^\top$, times $\alpha$. There we found
-$\mathrm{d}x = \mathrm{d}y W^\top$ and $\mathrm{d}W = x^\top \mathrm{d}y$. Transpose the second,
-since we want the gradient of $V$ and not of $V^\top$:
+$\mathrm{d}x = \mathrm{d}y W^\top$ and $\mathrm{d}W = x^\top \mathrm{d}y$. Transpose the second by
+the rule $(AB)^\top = B^\top A^\top$, since we want the gradient of $V$ and not of $V^\top$:
 
 $$\mathrm{d}U = \alpha \ \mathrm{d}z \ V, \qquad \mathrm{d}V = \alpha \ \mathrm{d}z^\top U.$$
 
 The single number $\alpha$ touches every score, and its slope in each is the cosine. So
-$\mathrm{d}\alpha$ is the sum of all the entries of $\mathrm{d}z \odot U V^\top$, where $\odot$
+$\mathrm{d}\alpha$ is the sum of all the entries of $\mathrm{d}z \odot (U V^\top)$, where $\odot$
 multiplies element by element.
 
 ### Through the normalisation
@@ -288,13 +293,15 @@ $\delta_{ij}$ standing for 1 if $i = j$ and 0 otherwise,
 $$\frac{\partial u_i}{\partial x_j} = \frac{\delta_{ij}}{\ell} - \frac{x_i}{\ell^2} u_j
 = \frac{\delta_{ij} - u_i u_j}{\ell}.$$
 
-Multiply by $\mathrm{d}u_i$ and sum over $i$:
+Now use lesson 2's rule: multiply by $\mathrm{d}u_i$ and sum over $i$. The $\delta_{ij}$ keeps only
+the term with $i = j$:
 
 $$\mathrm{d}x_j = \frac{\mathrm{d}u_j - u_j \sum_i \mathrm{d}u_i u_i}{\ell}, \qquad \text{or} \qquad
 \mathrm{d}x = \frac{\mathrm{d}u - (\mathrm{d}u \cdot u) u}{\ell}.$$
 
-In words: remove the part of the gradient that points along the vector. Stretching $x$ cannot change
-a cosine; only turning it can.
+The dot product $\mathrm{d}u \cdot u$ measures how far $\mathrm{d}u$ reaches in the direction of
+$u$. So, in words: remove the part of the gradient that points along the vector. Stretching $x$
+cannot change a cosine; only turning it can.
 """
 
 
@@ -495,9 +502,9 @@ def vote(cosine, log_alpha, Y):
 r"""
 ## Recap
 
-- Attention is three steps: score, softmax, vote. It has no weights of its own, only a scale.
+- Attention is three steps: score, softmax, vote. Its only parameter is a scale.
 - A large scale makes it the nearest neighbour. Distance scores make it kernel density estimation,
-  and silencing all but $b$ items makes it $b$ nearest neighbours.
+  and an equal vote for the best $b$ items makes it $b$ nearest neighbours.
 - The gradient of the scores is the attention given less the attention deserved.
 - Through a cosine, gradients turn vectors and never point along them.
 

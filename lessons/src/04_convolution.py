@@ -83,9 +83,10 @@ $$y_{i, j, o} = \sum_{u=0}^{2} \sum_{v=0}^{2} \sum_{c=0}^{C-1}
 bothers. And there is no bias, for a reason that lesson 5 will give.)
 
 The backward pass can be read straight off this sum. Each term is one pixel times one weight, and
-goes into one output. So that output's gradient comes back to the pixel times the weight, and to the
-weight times the pixel. A weight is used at every position $(i, j)$. The padded pixel $(r, s)$ is
-used wherever $i + u = r$ and $j + v = s$, which is in up to nine patches. So each collects a sum:
+goes into one output. So the pixel gets that output's gradient times the weight, and the weight gets
+that gradient times the pixel. A weight is used at every position $(i, j)$. The padded pixel
+$(r, s)$ is used wherever $i + u = r$ and $j + v = s$, which is in up to nine patches. So each
+collects a sum:
 
 $$\mathrm{d}W_{u, v, c, o} = \sum_{i, j} \mathrm{d}y_{i, j, o} \ \tilde{x}_{i+u, j+v, c}, \qquad
 \mathrm{d}\tilde{x}_{r, s, c} = \sum_{u, v, o} \mathrm{d}y_{r-u, s-v, o} \ W_{u, v, c, o}.$$
@@ -313,9 +314,9 @@ Random numbers never tie. Drawings tie all the time, since every patch of blank 
 response. In such a window the mask hands out the gradient four times over.
 
 Is that wrong? At a tie, the maximum has a kink, so a single input has no derivative there. But the
-*parameters* still do. Add one number $b$ to the whole image before pooling. All four tied values
-rise together, their maximum rises by $b$ and not by $4b$, and there is no kink in sight. So we can
-put the question to the checker.
+*parameters* still do. Take a bias: one number $b$, added to all of the filters' responses before
+pooling. All four tied values rise together, their maximum rises by $b$ and not by $4b$, and there
+is no kink in sight. So we can put the question to the checker.
 """
 
 
@@ -339,8 +340,8 @@ what real inputs have that random ones lack.
 
 The encoder of the Matching Networks paper is four copies of one block: convolution with 64 filters,
 batch norm (the next lesson), ReLU, and max-pooling. Each block halves the image, rounding down, and
-each new 3×3 filter therefore spans twice as much of the original drawing as the one before. At the
-end a single pixel with 64 channels is left. That is the embedding.
+each new 3×3 filter therefore spans about twice as wide a part of the original drawing as the one
+before. At the end a single pixel with 64 channels is left. That is the embedding.
 
 The library's layers run on whichever kind of array they are given. Throughout the course, `xp`
 stands for NumPy or for CuPy, which has the same functions but runs on a GPU. `.to(xp)` moves a

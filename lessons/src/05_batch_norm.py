@@ -38,15 +38,17 @@ rng = np.random.default_rng(0)
 r"""
 ## The forward pass
 
-Batch norm treats each channel by itself, so we follow just one. Let $x_1, \dots, x_m$ be all of its
-values in the batch. For images that means every pixel of every image, so $m$ is the number of
-images times their height times their width. Find their mean $\mu$ and variance $v$, the **batch
-statistics**:
+Batch norm treats each channel by itself, so we follow just one. (After a linear layer, a channel is
+a column, and is also called a **feature**.) Let $x_1, \dots, x_m$ be all of its values in the
+batch. For images that means every pixel of every image, so $m$ is the number of images times their
+height times their width. Find their mean $\mu$ and variance $v$, the **batch statistics**:
 
 $$\mu = \frac{1}{m} \sum_i x_i, \qquad c_i = x_i - \mu, \qquad v = \frac{1}{m} \sum_i c_i^2.$$
 
-Divide by the standard deviation $\sigma$, in which a tiny $\epsilon = 10^{-5}$ guards against
-dividing by zero. Then apply a learned gain $\gamma$ and shift $\beta$:
+The variance is the mean squared distance from the mean. Its square root, the **standard deviation**
+$\sigma$, is a typical such distance (and has nothing to do with the sigmoid). Divide by that, with
+a tiny $\epsilon = 10^{-5}$ to guard against dividing by zero. Then apply a learned gain $\gamma$
+and shift $\beta$:
 
 $$\sigma = \sqrt{v + \epsilon}, \qquad \hat{x}_i = \frac{c_i}{\sigma}, \qquad
 y_i = \gamma \hat{x}_i + \beta.$$
@@ -163,14 +165,14 @@ assert report
 r"""
 ## The short way
 
-Now substitute each step into the next. Put 1 into 2, and use $c_i = \sigma \hat{x}_i$. The sum that
-appears is one we already have:
+Now substitute each step into the next. Put step 1 into step 2, and use $c_i = \sigma \hat{x}_i$.
+The sum that appears is one we already have:
 
 $$\mathrm{d}\sigma = -\frac{\gamma}{\sigma} \sum_i \mathrm{d}y_i \hat{x}_i
-= -\frac{\gamma}{\sigma} \mathrm{d}\gamma, \qquad \text{so by 3,} \qquad
+= -\frac{\gamma}{\sigma} \mathrm{d}\gamma, \qquad \text{so by step 3,} \qquad
 \mathrm{d}v = -\frac{\gamma}{2 \sigma^2} \mathrm{d}\gamma.$$
 
-Put that into 4:
+Put that into step 4:
 
 $$\mathrm{d}c_i = \frac{\gamma \ \mathrm{d}y_i}{\sigma} -
 \frac{2 \sigma \hat{x}_i}{m} \cdot \frac{\gamma}{2 \sigma^2} \mathrm{d}\gamma
@@ -330,10 +332,12 @@ Real users make no such promise. (Methods that look at all the queries together 
 called *transductive*. They answer a different question, and their scores should not be compared
 with ours.)
 
-The leak is there in a real network too. We train a small one with the library's `fit`, which the
-next lesson opens up. Then we fix a support set and one query, and ask what probability the model
-gives to that query's true class. We ask twelve times, changing only which four other queries share
-its batch, and we do that for eight queries.
+The leak is there in a real network too. We train a small one with `tinymatch.fit`, the training
+loop that the next lesson opens up. (Unlike lesson 1's `Classifier.fit`, it changes the weights. A
+`Config` holds its settings, and `data.val` has characters that it does not train on.) Then we fix a
+support set and one query, and ask what probability the model gives to that query's true class. We
+ask twelve times, changing only which four other queries share its batch, and we do that for eight
+queries.
 """
 
 # %%

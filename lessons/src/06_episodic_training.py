@@ -61,8 +61,9 @@ episode for each step. This is **stochastic gradient descent**.
 
 ## Split the classes, not the images
 
-In ordinary machine learning we hold out some *images* of each class. Here the claim is about new
-classes, so we must hold out whole *classes*. There are three **splits**:
+A model may learn its training data by heart, so we judge it on data that was kept from it, or
+**held out**. In ordinary machine learning, that means some *images* of each class. Here the claim
+is about new classes, so we must hold out whole *classes*. There are three **splits**:
 
 - **training** classes, which the gradients come from;
 - **validation** classes, for every choice we make: how long to train, which model is better;
@@ -154,10 +155,11 @@ print(f"All {len(gradients[0]):,} gradients equal those of the library's model.l
 r"""
 ## The optimiser
 
-Plain gradient descent has two troubles here. One episode's gradient is noisy, and some parameters
-get far larger gradients than others, so that no one learning rate suits them all. **Adam** (Kingma
-and Ba, 2015) deals with both. For each parameter it keeps a running average $m$ of the gradient,
-which smooths the noise, and another, $v$, of its square, which measures its usual size:
+An **optimiser** is the rule that turns gradients into steps. Plain gradient descent has two
+troubles here. One episode's gradient is noisy, and some parameters get far larger gradients than
+others, so that no one learning rate suits them all. **Adam** (Kingma and Ba, 2015) deals with both.
+For each parameter it keeps a running average $m$ of the gradient, which smooths the noise, and
+another, $v$, of its square, which measures its usual size:
 
 $$m \leftarrow 0.9 m + 0.1 \ \mathrm{d}\theta, \qquad
 v \leftarrow 0.999 v + 0.001 \ (\mathrm{d}\theta)^2.$$
@@ -170,7 +172,9 @@ $v$:
 $$\hat{m} = \frac{m}{1 - 0.9^t}, \qquad \hat{v} = \frac{v}{1 - 0.999^t}, \qquad
 \theta \leftarrow \theta - \eta \frac{\hat{m}}{\sqrt{\hat{v}} + 10^{-8}}.$$
 
-A parameter whose gradient keeps its sign moves by about $\eta$ a step, however small that gradient.
+If a parameter's gradient holds steady at $g$, then $\hat{m} = g$ and
+$\sqrt{\hat{v}} = \lvert g \rvert$. So it moves by about $\eta$ a step, however small $g$ is. If the
+gradient keeps changing sign, $\hat{m}$ is small and the parameter moves less.
 """
 
 
@@ -200,14 +204,16 @@ assert np.allclose(ours.value, theirs.value) and np.ptp(ours.value) < 1e-4
 
 # %% [markdown]
 r"""
-The three numbers moved alike, although their gradients were ten thousand times apart.
+The three numbers moved alike, although their gradients were ten thousand times apart. (Lesson 1's
+encoder was trained with Muon, a newer optimiser that evens out a whole layer's step across its
+directions. It stands beside Adam in `training/optimisers.py`.)
 
 ## The loop
 
 Two preparations. For speed we use `on_engine`, which gives a twin of the encoder that shares its
-parameters, and computes the same thing with tuned code. And we keep the untrained embeddings of the
-validation drawings, to compare with later. To be fair to them, we first let batch norm's running
-statistics catch up (lesson 5), with forward passes that change no weight.
+parameters, and computes the same thing with tuned code (lesson 12). And we keep the untrained
+embeddings of the validation drawings, to compare with later. To be fair to them, we first let batch
+norm's running statistics catch up (lesson 5), with forward passes that change no weight.
 """
 
 
@@ -297,10 +303,13 @@ picture may still lie apart in the other 30 dimensions.
 
 ## How sure is an accuracy?
 
-Score $E$ episodes, with accuracies $A_1, \dots, A_E$. Their mean is our estimate. If the $A_e$ are
-independent and have standard deviation $s$, then their variances add: the sum has variance $E s^2$,
-and so the mean has standard deviation $s / \sqrt{E}$. A mean of many terms follows a bell curve
-closely, and 95% of a bell curve lies within 1.96 standard deviations of its centre. So we report
+Score $E$ episodes, with accuracies $A_1, \dots, A_E$. Their mean is our estimate. Say that the
+$A_e$ have standard deviation $s$, and are **independent**: the luck of one tells us nothing about
+another. Call a score's difference from the true accuracy its *error*, and square the sum of the
+errors. The product of two different errors averages to zero, which leaves $E$ squares, each $s^2$
+on average. So the sum has variance $E s^2$ and standard deviation $s \sqrt{E}$. Divide by $E$, and
+the mean has standard deviation $s / \sqrt{E}$. A mean of many terms follows a bell curve closely,
+and 95% of a bell curve lies within 1.96 standard deviations of its centre. So we report
 
 $$\text{mean} \pm 1.96 \frac{s}{\sqrt{E}},$$
 
@@ -537,8 +546,8 @@ r"""
 - For the same number of images, training with more ways than the test did better here.
 
 You have now written a whole Matching Network. [matching_net.py](matching_net.py) gathers lessons 2
-to 6 into one short file that uses nothing from the library, and this is a good time to read it. In
-the library, see `models/few_shot.py` and `training/trainer.py`.
+to 6 into one short file that takes only its data from the library, and this is a good time to read
+it. In the library, see `models/few_shot.py` and `training/trainer.py`.
 
 So far each image is embedded alone. To let the items of an episode see each other, we need a layer
 with a memory: [7. The LSTM](07_lstm.ipynb).

@@ -2,10 +2,10 @@
 r"""
 # 7. The LSTM and the bi-LSTM
 
-Every layer so far has handled each example by itself. In the next lesson we shall want the
-embedding of one support item to depend on all the others, however many there are. One way is to
-read them in turn, and keep notes. A network that does that is called **recurrent**. The hard part
-is making the notes last.
+Our trained encoder embeds each example by itself. In the next lesson we shall want the embedding of
+one support item to depend on all the others, however many there are. One way is to read them in
+turn, and keep notes. A network that does that is called **recurrent**. The hard part is making the
+notes last.
 
 **After this lesson you will be able to**
 
@@ -37,9 +37,9 @@ a new state from the old one and the next input:
 $$h_t = \tanh([x_t, h_{t-1}] W + b).$$
 
 The brackets join two vectors end to end. With $n$ sequences in a batch and inputs of width $p$,
-that gives shape $(n, p + d)$, and $W$ has shape $(p + d, d)$. This one step is called a **cell**.
-The whole thing is a recurrent neural network, or **RNN**. Drawn out, it is just a deep network
-whose layers all share one set of weights.
+that gives shape $(n, p + d)$, and $W$ has shape $(p + d, d)$. This one step is called a **cell**
+(no relation to a notebook's). The whole thing is a recurrent neural network, or **RNN**. Drawn out,
+it is just a deep network whose layers all share one set of weights.
 """
 
 # %%
@@ -71,7 +71,8 @@ $\mathrm{d}W = \sum_t [x_t, h_{t-1}]^\top \mathrm{d}z_t$.
 
 This is where our way of writing layers pays off. Each call of `self.linear` returns a backward pass
 with its own memory of that step, and each of those *adds* to the weights' gradient. We need only
-keep them in a list. (Deriving from `Layer` lets the checker and the optimiser find the parameters.)
+keep them in a list. (A subclass of `Layer` runs its `forward` when it is called, and lets the
+checker and the optimiser find its parameters.)
 """
 
 
@@ -172,7 +173,7 @@ With primes for the new values, the step is
 $$c' = f \odot c + i \odot g, \qquad h' = o \odot \tanh(c').$$
 
 Before we let it learn, let us work the gates by hand, on a memory of one number. We write at step
-3, show at steps 8 to 11, and erase at step 15. The candidate is noise throughout.
+3, show at steps 8 to 11, and erase at step 15. At every step but 3, the candidate is noise.
 """
 
 # %%
@@ -341,16 +342,18 @@ assert ends[0] < 0.7 and ends[1] < 0.7 and ends[2] > 0.9
 
 # %% [markdown]
 r"""
-With its forget gate open, the LSTM carries the gradient all the way, and learns the task. The plain
-RNN is still guessing when we stop. So is the LSTM with a bias of 1: its gradient fades more slowly,
-but 80 signs are too many. An LSTM does not abolish vanishing gradients. It gives us a dial for
-them. For the short support sets of the next lesson, a bias of 1 is plenty.
+With its forget gate open, the LSTM carries the gradient all the way, and learns the task. (The
+gradient can even grow, since what comes back through $h$ is added to the memory's.) The plain RNN
+is still guessing when we stop. So is the LSTM with a bias of 1: its gradient fades more slowly, but
+80 signs are too many. An LSTM does not abolish vanishing gradients. It gives us a dial for them.
+For the short support sets of the next lesson, a bias of 1 is plenty.
 
 ## Reading both ways
 
 An LSTM's output at step $t$ has seen only the inputs up to $t$. For a support set that would be
 unfair to whichever item came first. So the **bidirectional LSTM**, or bi-LSTM, runs a second LSTM,
-with its own weights, from right to left. Matching Networks add the two outputs to the input itself:
+with its own weights, from right to left. Both have the width of the input. Matching Networks add
+their outputs, marked here by the direction of reading, to the input itself:
 
 $$y_t = \overrightarrow{h}_t + \overleftarrow{h}_t + x_t.$$
 

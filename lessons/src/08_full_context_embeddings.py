@@ -45,7 +45,8 @@ task, and written on just one of the support cards, the *rule card*.
 
 A card reaches the model as 18 numbers: one-hot vectors for its colour (8) and its shape (8), and
 two for the rule, which are zero except on the rule card. Below is a task of each kind. The support
-cards run along the top and the queries down the side, and dark squares mark the answers.
+cards run along the top, with the rule written over the rule card. The queries run down the side,
+and dark squares mark the answers.
 """
 
 # %%
@@ -66,7 +67,8 @@ has to travel from the rule card to the others.
 ## Two ways for it to travel
 
 From now on, write $f$ for a query's embedding and $g_i$ for a support item's, as the paper does.
-Primes mark what the encoder gives, before any context: $f'$ and $g'_i$.
+(They are not lesson 7's gate and candidate.) A prime now marks what the encoder gives, *before* any
+context: $f'$ and $g'_i$.
 
 **The support items can read each other.** This is lesson 7's bi-LSTM, run over the support set as
 if it were a sequence:
@@ -127,9 +129,11 @@ $$\mathrm{d}H = \mathrm{d}Z \ G, \qquad
 Count the arrows that leave each box of the diagram.
 
 - $h_{t-1}$ is the cell's state, and also steers the read: two terms.
-- $f'$ goes into the cell and into the skip connection at every step, and is $h_0$ as well:
-  $2K + 1$ terms.
+- $f'$ goes into the cell and into the skip connection at every step, and is $h_0$ as well: $2K + 1$
+  terms.
 - $G$ is read at every step: $K$ terms, each of them the sum above.
+- The memory, which is not drawn, goes only to the next step: one term. Nothing uses the final
+  memory, so its gradient is zero.
 
 We write it for one task, with `f` for $f'$. The cell is the library's: one step of lesson 7's LSTM.
 """
@@ -488,8 +492,9 @@ r"""
   our characters.
 
 In the library: `layers/attlstm.py` and `models/heads.py`. You have now derived every backward pass
-in a Matching Network. Open any of those files, cover its `backward`, and write it yourself: the
+in a Matching Network. Open any file in `layers/`, cover its `backward`, and write it yourself: the
 checker will tell you when you are right.
 
-The [syllabus](README.md) shows what comes next.
+Next we turn to a later model, TADAM, and take a closer look at lesson 3's scale:
+[9. Metric scaling](09_metric_scaling.ipynb).
 """

@@ -51,7 +51,7 @@ D_j = \lVert q - c_j \rVert^2.$$
 
 These are the *cosine*, *Euclidean* and *squared Euclidean* metrics. The rest is lesson 3, with one
 item for each class. Near should mean likely, so the score is $-\alpha D_j$. (For the cosine that is
-$\alpha \cos - \alpha$, and the softmax ignores the constant.) If the true class is $y$,
+$\alpha \cos(q, c_j) - \alpha$, and the softmax ignores the constant.) If the true class is $y$,
 
 $$p_j = \frac{e^{-\alpha D_j}}{\sum_l e^{-\alpha D_l}}, \qquad
 L = -\log p_y = \alpha D_y + \log \sum_j e^{-\alpha D_j}.$$

@@ -43,7 +43,8 @@ We shall write our own text, a field guide to imaginary animals, so that we can 
 model found. Each animal has an invented name and three **traits**: a home, a colour and a gait.
 Every sentence reports one sighting. Three things make the task harder than it might be.
 
-- Each meaning has four words, so two sentences can say the same thing with none in common.
+- Each meaning has four words, listed in a `thesaurus`, so two sentences can say the same thing with
+  none in common.
 - Each sentence has a second colour, which belongs to the scenery.
 - The witnesses are careless: one time in ten, a trait is reported at random.
 """

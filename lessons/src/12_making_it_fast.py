@@ -463,6 +463,7 @@ passes, and a few things more:
 - It keeps used arrays for the next step, since fresh memory has to be cleared by the system.
 - It lays images out as (height, width, n, channels), so that a slice has long unbroken runs.
 - It skips the gradient of the images, which nobody needs.
+- In an LSTM, it does for all time steps at once whatever need not wait for the step before.
 
 Code like that is easy to get wrong, which is why the slow version is worth keeping. It is the
 standard that the fast one must meet. We compare the two in float64, and then let each use all the

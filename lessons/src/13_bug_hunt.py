@@ -447,7 +447,8 @@ reveal(projects["H"])
 r"""
 **Cause.** Somebody wrote the product later, and scaled its pixels to run from −1 to 1. That is a
 respectable thing to do, but the network was trained on paper of 0 and ink of 1. Preprocessing is
-part of the model. This is why a tinymatch checkpoint records its own, and `Classifier` uses that.
+part of the model. This is why a tinymatch **checkpoint**, the file of a saved model, records its
+own, and `Classifier` uses that.
 
 ## Every test against every bug
 

@@ -177,8 +177,8 @@ the cheapest cure there is. But what is going wrong?
 ## Failure 1: look-alikes
 
 A **confusion matrix** counts the drawings of each true class (a row) that got each answer (a
-column). Right answers lie on the diagonal. Below it are the mistakes of which the model was surest,
-each above the example that misled it: the nearest one in the class that it chose.
+column). Right answers lie on the diagonal. Under the matrix are the mistakes of which the model was
+surest, each above the example that misled it: the nearest one in the class that it chose.
 """
 
 # %%
