@@ -50,7 +50,7 @@ def test_a_bad_setting_is_named(settings, said):
     [
         ({"encoder": "conv4"}, "cannot read vectors. Use --encoder linear"),
         ({"conditioning": True}, "acts on convolutions"),
-        ({"cotraining": True}, "needs fixed classes"),
+        ({"cotraining": True}, "need fixed classes"),
         ({"all_pairs": True, "query_context": True}, "see itself"),
     ],
 )
