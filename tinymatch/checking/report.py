@@ -56,8 +56,8 @@ class Report:
         if not self.passed:
             return "\n  ".join(["Gradient check FAILED.", *self.problems])
         summary = (
-            f"Gradient check passed: relative error {self.error:.0e} over {self.points} points, "
-            f"{self.kinks} at a kink."
+            f"Gradient check passed: relative error {self.error:.0e} over {self.points} "
+            f"point{'s' * (self.points != 1)}, {self.kinks} at a kink."
         )
         if zeros := [tensor.name for tensor in self.tensors if tensor.zero]:
             summary += f" The true gradient is zero for {', '.join(zeros)}."
