@@ -11,7 +11,7 @@ from tinymatch.layers import Layer, Parameter, attention_loss, class_means, cosi
 from tinymatch.training import Adam
 from tinymatch.training.engine import cores_for, module_of, on_engine
 
-STEPS, RATE, SCALE = 10, 1e-3, 20
+STEPS, RATE, SCALE = 10, 1e-4, 20
 
 
 def fine_tuned_accuracies(

@@ -33,7 +33,8 @@ def table() -> Table:
             "The same, fine-tuned",
             classifier.replace(test_episodes=200),
             _fine_tuned,
-            departures="Ten Adam steps on the jittered support set of each of 200 episodes.",
+            departures="Ten Adam steps on the jittered support set of each of 200 episodes. On "
+            "validation classes, at 20-way 1-shot, no rate tried did better than no fine-tuning.",
             shares_run_of="classifier",
         ),
         Row(
