@@ -78,8 +78,7 @@ def test_another_tasks_embedding_changes_the_answers(model, blobs, rng):
     def gap():
         """The most that any query's probabilities move when it is told another task's c̄."""
         own, other = (
-            softmax(next(score_episodes(model, items, drawn, swap))[1])[0]
-            for swap in (False, True)
+            softmax(next(score_episodes(model, items, drawn, swap))[1])[0] for swap in (False, True)
         )
         return np.abs(own - other).max()
 
