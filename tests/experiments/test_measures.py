@@ -40,6 +40,7 @@ def test_views_do_not_depend_on_the_batch(blobs, tiny):
 def test_fine_tuning_learns_in_a_copy(blobs, tiny, monkeypatch):
     encoder = tm.build_model(tiny.replace(encoder="linear"), blobs).encoder
     before, accuracy = encoder.arrays(), {}
+    monkeypatch.setattr(fine_tuning, "RATE", 1e-3)  # this encoder starts from random weights
     for steps in 0, 40:
         monkeypatch.setattr(fine_tuning, "STEPS", steps)
         accuracy[steps] = fine_tuning.fine_tuned_accuracies(encoder, blobs.test, 5, 3, 4).mean()
