@@ -37,7 +37,7 @@ def commands(page):
 
 
 def with_blocks(find):
-    return pytest.mark.parametrize("page", filter(find, PAGES), ids=lambda page: page.name)
+    return pytest.mark.parametrize("page", [*filter(find, PAGES)], ids=lambda page: page.name)
 
 
 @pytest.fixture
