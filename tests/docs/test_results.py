@@ -1,0 +1,26 @@
+"""The published figures are the committed JSON's, and that came from today's recipes."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from tinymatch import Config
+from tinymatch.experiments import TABLES
+
+UPDATE = runpy.run_path(str(Path(__file__).parents[2] / "docs/results/update.py"))
+
+
+def test_the_pages_show_the_saved_figures():
+    for page, text in UPDATE["pages"]().items():
+        assert page.read_text(encoding="utf-8") == text, "run docs/results/update.py"
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_every_row_was_run_with_its_recipe_and_all_its_seeds(name):
+    saved, table = UPDATE["saved"]()[name], TABLES[name]()
+    assert saved["method"] == table.method
+    for result, row in zip(saved["rows"], table.rows, strict=True):
+        assert Config().replace(**result["settings"]) == row.config
+        assert (result["name"], result["departures"]) == (row.name, row.departures)
+        assert len(result["seeds"]) == (row.seeds if row.trained else 0)
