@@ -60,7 +60,8 @@ def names():
 
 
 def _described(name, value, with_members):
-    if not callable(value) or (inspect.isclass(value) and issubclass(value, Exception)):
+    error = inspect.isclass(value) and issubclass(value, Exception)
+    if error or not (inspect.isclass(value) or inspect.isfunction(value)):
         return {name: None}
     found = {name: arguments(value)}
     for member in vars(value) if inspect.isclass(value) and with_members else ():
