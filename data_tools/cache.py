@@ -2,15 +2,17 @@
 
 import hashlib
 import os
-import tempfile
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from data_tools.episodes import Array
+from data_tools.files import written_whole
+from data_tools.fingerprint import code_behind
 
 
 def cache_folder() -> Path:
@@ -25,9 +27,12 @@ def cache_folder() -> Path:
 def cached(
     name: str, key: Iterable[bytes], build: Callable[[], dict[str, Array]]
 ) -> dict[str, Array]:
-    """What `build` returns, from disk if it has been built for this `name` and `key` before."""
+    """What `build` returns, from disk if the same code has built it for this `name` and `key`.
+
+    `name` and `key` stand for the data that `build` reads. Its code is followed from here.
+    """
     digest = hashlib.sha256()
-    for part in key:
+    for part in chain(code_behind(build), key):
         digest.update(len(part).to_bytes(8) + part)
     file = cache_folder() / f"{name}-{digest.hexdigest()[:16]}.npz"
     try:
@@ -41,7 +46,9 @@ def cached(
 
     arrays = build()
     try:
-        _write_atomically(file, arrays)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with written_whole(file) as stream:
+            np.savez(stream, **arrays)  # type: ignore[arg-type]
     except OSError as error:
         warnings.warn(
             f"Could not cache {name} ({error}), so it will be rebuilt each time. "
@@ -51,9 +58,9 @@ def cached(
     return arrays
 
 
-def _write_atomically(file: Path, arrays: dict[str, Array]) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-        draft = Path(scratch, file.name)
-        np.savez(draft, **arrays)  # type: ignore[arg-type]
-        draft.replace(file)
+def stamps(files: Iterable[Path]) -> Iterator[bytes]:
+    """A key for files that are too many to read each time: their places, sizes and dates."""
+    for file in files:
+        stamp = file.stat() if file.exists() else None  # reading will name a broken link
+        yield os.fsencode(os.path.realpath(file))
+        yield repr(stamp and (stamp.st_size, stamp.st_mtime_ns, stamp.st_ctime_ns)).encode()

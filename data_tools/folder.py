@@ -2,14 +2,12 @@
 
 import hashlib
 import logging
-import os
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
-from data_tools import drawings, images, ink, preprocessing
-from data_tools.cache import cached
+from data_tools.cache import cached, stamps
 from data_tools.episodes import Array
 from data_tools.errors import DataError
 from data_tools.listing import classes_in, subfolders_of, unwrapped
@@ -156,10 +154,5 @@ def _hold_out(parts: dict[str, Classes], ways: dict[str, int], seed: int, root: 
 
 def _prepared(files: list[Path], prepare: Preprocessing) -> Array:
     """The files' images, from the cache unless a file or the code that reads them has changed."""
-    key = [Path(str(m.__file__)).read_bytes() for m in (drawings, images, ink, preprocessing)]
-    for file in files:
-        stamp = file.stat() if file.exists() else None  # reading names a broken link
-        key += [os.fsencode(file.resolve())]
-        key += [repr(stamp and (stamp.st_size, stamp.st_mtime_ns, stamp.st_ctime_ns)).encode()]
     name = f"folder-{prepare.kind}-{prepare.size}"
-    return cached(name, key, lambda: {"images": prepare.each(files)})["images"]
+    return cached(name, stamps(files), lambda: {"images": prepare.each(files)})["images"]

@@ -1,7 +1,6 @@
 """Generated handwriting, laid out like Omniglot, so that a first run needs no download."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
@@ -43,10 +42,9 @@ def draw_glyphs(characters: Iterable[int], size: int = 105, seed: int = 0) -> Ar
 def load_glyphs(size: int = 28, seed: int = 0) -> Dataset[Split]:
     """600 / 100 / 150 invented characters, 20 drawings each. Groups are alphabets."""
     _check_settings(size, seed)
-    code = [Path(file).read_bytes() for file in (__file__, strokes.__file__)]
     images = cached(
         f"glyphs-{size}-{seed}",
-        code,
+        [],
         lambda: {"images": draw_glyphs(range(CHARACTERS), size, seed)},
     )["images"]
     labels = np.repeat(np.arange(CHARACTERS), DRAWINGS)

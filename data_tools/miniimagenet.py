@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
-from data_tools.cache import cached
+from data_tools.cache import cached, stamps
 from data_tools.download import existing_path, find, refuse_pickles
 from data_tools.episodes import Array, check_at_least
 from data_tools.errors import DataError
@@ -101,12 +101,7 @@ def _load_images(files: list[Path], size: int) -> Array:
                 images[i] = image
         return {"images": images}
 
-    # The originals are gigabytes, so sizes and dates stand in for their content.
-    try:
-        key = [repr((f.name, (s := f.stat()).st_size, s.st_mtime_ns)).encode() for f in files]
-    except OSError as error:
-        raise DataError(f"Could not read {error.filename}: {error.strerror}.") from error
-    return cached(f"miniimagenet-{size}", key, build)["images"]
+    return cached(f"miniimagenet-{size}", stamps(files), build)["images"]
 
 
 def _read_image(file: Path, size: int) -> Array:

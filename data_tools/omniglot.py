@@ -13,7 +13,6 @@ import numpy as np
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
-from data_tools import ink
 from data_tools.augment import with_mirrors, with_rotations
 from data_tools.cache import cached
 from data_tools.download import address, download, existing_path, find
@@ -176,25 +175,13 @@ def _load_part(source: Path, part: str, size: int, prepare: Prepare) -> dict[str
         images = _decode(source, part, files, size, prepare)
         return {"images": images, "characters": np.array(characters)}
 
-    recipe = _fingerprint(prepare)
-    if recipe is None:
-        return build()
+    if not inspect.isfunction(prepare) or prepare.__closure__:
+        return build()  # it carries data of its own, so its code does not settle what it does
     if source.is_dir():
         content = [name.encode() + data for name, data in _read_files(source, _DRAWING).items()]
     else:
         content = [source.read_bytes()]
-    return cached(f"omniglot-{part}-{size}", [recipe, *content], build)
-
-
-def _fingerprint(prepare: Prepare) -> bytes | None:
-    """A function's name and its file's text, or None if those do not settle what it does."""
-    if not inspect.isfunction(prepare) or "<" in prepare.__qualname__:  # lambdas and closures
-        return None
-    file = Path(inspect.getfile(prepare))
-    if not file.is_file():  # typed into a notebook
-        return None
-    code = file.read_bytes() + Path(ink.__file__).read_bytes()  # `prepare_drawing` rests on ink
-    return f"{prepare.__module__}.{prepare.__qualname__}".encode() + code
+    return cached(f"omniglot-{part}-{size}", content, build)
 
 
 def _read_files(source: Path, pattern: re.Pattern[str]) -> dict[str, bytes]:

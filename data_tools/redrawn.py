@@ -1,12 +1,10 @@
 """The generated glyphs, put through the same preprocessing as a user's drawings."""
 
-from pathlib import Path
-
 import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from data_tools import drawings, glyphs, ink, strokes
+from data_tools import drawings, glyphs
 from data_tools.cache import cached
 from data_tools.episodes import Array
 from data_tools.split import Dataset, Split
@@ -28,8 +26,7 @@ def load_redrawn_glyphs(size: int = 28) -> Dataset[Split]:
         redrawn = [drawings.prepare_drawing(Image.fromarray(page), size) for page in pages]
         return {"images": np.stack(redrawn)}
 
-    code = [Path(str(module.__file__)).read_bytes() for module in (drawings, glyphs, ink, strokes)]
-    images = cached(f"glyphs-redrawn-{size}", code, build)["images"]
+    images = cached(f"glyphs-redrawn-{size}", [], build)["images"]
     parts = plain.train, plain.val, plain.test
     tables = np.split(images, np.cumsum([len(part.items) for part in parts[:2]]))
     train, val, test = (
