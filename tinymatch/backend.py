@@ -3,6 +3,7 @@
 There is no global switch: code asks `of(x)` which module its input belongs to.
 """
 
+import importlib
 import sys
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -20,6 +21,11 @@ def of(x: Array) -> ModuleType:
     """The array module that x belongs to."""
     cupy = sys.modules.get("cupy")  # if nobody has imported CuPy, x cannot be one of its arrays
     return cupy if cupy is not None and isinstance(x, cupy.ndarray) else np
+
+
+def special(x: Array) -> ModuleType:
+    """SciPy's special functions, or CuPy's copy of them: those that take x."""
+    return importlib.import_module("scipy.special" if of(x) is np else "cupyx.scipy.special")
 
 
 def load(name: str) -> ModuleType:

@@ -23,7 +23,7 @@ LABELS = np.array([[0, 2, 1, 0, 2], [1, 1, 0, 2, 1]])  # two tasks, with classes
 
 
 def all_cases(seed: int = 0) -> dict[str, Callable[[], Report]]:
-    groups = _basic, _recurrent, _matching, _encoders, _whole_models
+    groups = _basic, _recurrent, _matching, _encoders, _transformer, _whole_models
     return {name: run for group in groups for name, run in group(np.random.default_rng(seed))}
 
 
@@ -107,6 +107,23 @@ def _encoders(rng: np.random.Generator) -> Iterator[Case]:
         yield _case(f"{engine}residual_block", on(block), x(3, 5, 4, 2), training=True, **few)
     yield _case("fast/conv", fast.accelerate(layers.Conv(16, 8, rng)), x(2, 9, 7, 16))
     yield _case("fast/bilstm", fast.accelerate(new(layers.BiLSTM(4, rng))), x(2, 3, 4))
+
+
+def _transformer(rng: np.random.Generator) -> Iterator[Case]:
+    x, new = _normal(rng), partial(unsettled, rng=rng)
+    tokens, images = x(2, 3, 4), x(2, 4, 6, 2)
+    yield _case("gelu", layers.gelu, tokens)
+    yield _case("layernorm", new(layers.LayerNorm(4)), tokens)
+    yield _case("layerscale", new(layers.LayerScale(4)), tokens)
+    yield _case("token_linear", new(layers.TokenLinear(4, 3, rng)), tokens)
+    yield _case("scaled_attention", layers.scaled_attention, tokens, x(2, 5, 4), x(2, 5, 3))
+    yield _case("self_attention", new(layers.SelfAttention(4, 2, rng)), tokens)
+    yield _case("cut_patches", layers.cut_patches, images, 2)
+    yield _case("patch_embedding", new(layers.PatchEmbedding((4, 6, 2), 2, 3, rng)), images)
+    few = {"elements": 1, "directions": 2}
+    yield _case("transformer_block", new(models.TransformerBlock(4, 2, rng)), tokens, **few)
+    vit = models.VisionTransformer((4, 6, 2), rng, patch=2, width=4, depth=2, heads=2)
+    yield _case("vit", new(vit), images, **few)
 
 
 def _itself(layer: Layer) -> Layer:

@@ -9,13 +9,18 @@ from tinymatch.layers.bilstm import BiLSTM
 from tinymatch.layers.conv import Conv, im2col
 from tinymatch.layers.embedding import Embedding, PositionSum
 from tinymatch.layers.film import Film
+from tinymatch.layers.gelu import gelu
+from tinymatch.layers.layernorm import LayerNorm
+from tinymatch.layers.layerscale import LayerScale
 from tinymatch.layers.linear import Linear
 from tinymatch.layers.loss import attention_loss
 from tinymatch.layers.lstm import LSTM, LSTMCell, lstm_gates
+from tinymatch.layers.patch_embedding import PatchEmbedding, cut_patches
 from tinymatch.layers.pool import global_average_pool, max_pool
 from tinymatch.layers.prototypes import class_means
 from tinymatch.layers.reshape import flatten
 from tinymatch.layers.scale import Scale
+from tinymatch.layers.self_attention import SelfAttention, scaled_attention
 from tinymatch.layers.sequential import Sequential
 from tinymatch.layers.similarity import (
     cosine,
@@ -26,12 +31,14 @@ from tinymatch.layers.similarity import (
     squared_euclidean,
 )
 from tinymatch.layers.softmax import logsumexp, softmax
+from tinymatch.layers.token_linear import TokenLinear
 
 __all__ = [
     "LSTM", "AttLSTM", "Backward", "BatchNorm", "BiLSTM", "Buffer", "Conv", "Embedding", "Film",
-    "LSTMCell", "Layer", "Linear", "Parameter", "PositionSum", "Scale", "Sequential", "attend",
-    "attention_loss", "class_means", "cosine", "dot", "euclidean", "flatten",
+    "LSTMCell", "Layer", "LayerNorm", "LayerScale", "Linear", "Parameter", "PatchEmbedding",
+    "PositionSum", "Scale", "SelfAttention", "Sequential", "TokenLinear", "attend",
+    "attention_loss", "class_means", "cosine", "cut_patches", "dot", "euclidean", "flatten", "gelu",
     "global_average_pool", "im2col", "keep_nearest", "logsumexp", "lstm_gates", "max_pool",
-    "normalise", "one_hot", "one_sided_cosine", "read", "relu", "sigmoid", "softmax",
-    "squared_euclidean", "swish", "tanh",
+    "normalise", "one_hot", "one_sided_cosine", "read", "relu", "scaled_attention", "sigmoid",
+    "softmax", "squared_euclidean", "swish", "tanh",
 ]  # fmt: skip

@@ -6,9 +6,11 @@ from tinymatch.models.heads import Matching, Prototypes
 from tinymatch.models.objectives import all_pairs_loss, classification_loss
 from tinymatch.models.resnet import ResNet12
 from tinymatch.models.task_network import TaskNetwork, task_embedding
+from tinymatch.models.transformer import TransformerBlock, VisionTransformer
 from tinymatch.models.words import WordEncoder
 
 __all__ = [
-    "Conv4", "FewShotModel", "Matching", "Prototypes", "ResNet12", "TaskNetwork", "WordEncoder",
-    "all_pairs_loss", "classification_loss", "task_embedding",
+    "Conv4", "FewShotModel", "Matching", "Prototypes", "ResNet12", "TaskNetwork",
+    "TransformerBlock", "VisionTransformer", "WordEncoder", "all_pairs_loss", "classification_loss",
+    "task_embedding",
 ]  # fmt: skip

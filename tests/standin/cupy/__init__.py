@@ -9,6 +9,7 @@ from collections import Counter
 from types import SimpleNamespace
 
 import numpy as _np
+from scipy.special import ndtr as _ndtr
 
 counts = Counter()  # "operations", "to_host", "to_device"
 
@@ -126,6 +127,7 @@ for _name, _keywords in FUNCTIONS.items():
 for _name in UFUNCS:
     globals()[_name] = _strict(_name, getattr(_np, _name), "out")
 globals()["add"].at = _strict("add.at", _np.add.at)
+special = SimpleNamespace(ndtr=_strict("ndtr", _ndtr))  # stands in for cupyx.scipy.special
 for _name, _keywords in METHODS.items():
     setattr(ndarray, _name, _strict(_name, getattr(_np.ndarray, _name), _keywords))
 
