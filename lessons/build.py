@@ -1,15 +1,24 @@
 """Run the lessons in lessons/src and write them as notebooks, or check the committed ones."""
 
 import argparse
+import multiprocessing
+import os
 import shutil
 import sys
 import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import matplotlib.font_manager  # noqa: F401  (a first import reports on fonts: not in a lesson)
-from nbclient.exceptions import CellExecutionError
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
 
-from lessons import notebooks, running
+from data_tools.files import written_whole
+from lessons import notebooks, proofreading, running
+
+ONE_THREAD = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+_core: int | None = None  # of this worker, when several lessons run at a time
 
 
 def parse(argv: list[str] | None) -> argparse.Namespace:
@@ -17,6 +26,10 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help="lessons by number or name (default: all)")
     add("--check", action="store_true", help="run, compare with the notebooks, and write nothing")
+    add("--once", action="store_true", help="run each cell once only, in a third of the time")
+    add("--proofread", action="store_true", help="only read the sources for faults: run nothing")
+    add("--jobs", type=int, metavar="N", help="lessons at a time (default: 2 with --check, or 1)")
+    add("--browser", action="store_true", help="use the smaller settings that a browser gets")
     add("--out", type=Path, metavar="DIR", help="write a self-contained copy to this folder")
     add("--no-solutions", action="store_true", help="leave the solutions out (needs --out)")
     add("--dataset", choices=["glyphs", "omniglot"], help="override DATASET in image lessons")
@@ -31,8 +44,11 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         parser.error("--check writes nothing, so --out and --no-solutions have no use with it.")
     if args.out and args.out.resolve().is_relative_to(notebooks.FOLDER.resolve()):
         parser.error("--out must be outside the lessons folder.")
-    if (args.no_solutions or args.settings) and not (args.out or args.check):
+    if (args.no_solutions or args.settings or args.browser) and not (args.out or args.check):
         parser.error("That would overwrite the course's own notebooks. Add --out DIR.")
+
+    if args.jobs is not None and args.jobs < 1:
+        parser.error("--jobs must be 1 or more.")
 
     known = notebooks.sources()
     args.sources = [] if args.names else known
@@ -42,25 +58,76 @@ def parse(argv: list[str] | None) -> argparse.Namespace:
         if not found:
             parser.error(f"No lesson {name!r}. There are: {', '.join(p.stem for p in known)}.")
         args.sources += found
+    args.jobs = min(args.jobs or (2 if args.check else 1), len(args.sources))
     return args
 
 
 def build(source: Path, args: argparse.Namespace) -> list[str]:
     """Run one lesson and, unless checking, write it. Returns its faults, if any."""
+    cells = running.with_settings(notebooks.read_source(source), args.settings)
+    faults = list(proofreading.faults(cells, notebooks.FOLDER))
+    target = (args.out or notebooks.FOLDER) / f"{source.stem}.ipynb"
+    if args.out and notebooks.was_worked_in(target):
+        faults.append(f"{target} has been saved from Jupyter, and may hold answers. Move it first.")
+    if faults or args.proofread:
+        return faults
+    environment = {"LESSONS_AS_IN_BROWSER": "1" if args.browser else ""}
+    environment["TINYMATCH_SPINE"] = "off"  # the builder's own answers must play no part
+    environment |= ONE_THREAD if args.jobs > 1 else {}
     try:
-        cells = running.execute(running.with_settings(notebooks.read_source(source), args.settings))
-    except CellExecutionError as error:
+        with running.fresh_kernel(environment, _core) as kernel:
+            faults = list(running.execute(cells, kernel, again=not args.once))
+    except (CellTimeoutError, DeadKernelError) as error:
         return [str(error)]
+    if any(output.output_type == "error" for c in cells for output in c.get("outputs", [])):
+        return faults  # the later cells were never run
     notebook = notebooks.for_readers(cells, solutions=not args.no_solutions)
-    faults = list(running.marking_faults(cells))
+    faults += running.marking_faults(cells)
     if not args.settings:  # other data may show a progress bar while it loads, or its path
         faults += notebooks.blemishes(notebook)
     if args.check:
         faults += notebooks.faults_of_committed(source)
     elif not faults:
-        target = (args.out or notebooks.FOLDER) / f"{source.stem}.ipynb"
-        target.write_text(notebooks.as_text(notebook), encoding="utf-8", newline="\n")
+        if args.out:
+            bring_linked_files(notebook, args.out)
+        with written_whole(target) as file:
+            file.write(notebooks.as_text(notebook).encode())
     return faults
+
+
+def timed_build(source: Path, args: argparse.Namespace) -> tuple[list[str], float]:
+    started = time.perf_counter()
+    return build(source, args), time.perf_counter() - started
+
+
+def build_all(args: argparse.Namespace) -> Iterator[tuple[list[str], float]]:
+    """Several at a time get a core each, where the system lets a process choose one."""
+    if args.jobs == 1:
+        yield from (timed_build(source, args) for source in args.sources)
+        return
+    context = multiprocessing.get_context("spawn")
+    allowed: Any = sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else [None]
+    cores = context.SimpleQueue()
+    for job in range(args.jobs):
+        cores.put(allowed[job % len(allowed)])
+    with ProcessPoolExecutor(args.jobs, context, _take_core, (cores,)) as pool:
+        yield from pool.map(timed_build, args.sources, [args] * len(args.sources))
+
+
+def _take_core(cores: Any) -> None:
+    global _core
+    _core = cores.get()
+
+
+def bring_linked_files(notebook: notebooks.Notebook, out: Path) -> None:
+    """A copy has no library above it. So it gets the files that it links to, to read."""
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "markdown"):
+        for link in set(proofreading.LINK.findall(cell.source)):
+            if link.startswith("../") and (notebooks.FOLDER / link).is_file():
+                target = out / "library" / link[3:]
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(notebooks.FOLDER / link, target)
+        cell.source = cell.source.replace("](../", "](library/")
 
 
 def copy_companions(out: Path) -> None:
@@ -69,8 +136,8 @@ def copy_companions(out: Path) -> None:
     shutil.copytree(
         notebooks.FOLDER / "course", out / "course", ignore=no_caches, dirs_exist_ok=True
     )
-    for name in "README.md", "matching_net.py":
-        shutil.copy(notebooks.FOLDER / name, out)
+    for path in *notebooks.FOLDER.glob("*.md"), notebooks.FOLDER / "matching_net.py":
+        shutil.copy(path, out)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -81,10 +148,7 @@ def main(argv: list[str] | None = None) -> int:
     for path in strays:
         print(f"{path.name} has no source in lessons/src. Remove it.", file=sys.stderr)
     failed = bool(strays)
-    for source in args.sources:
-        started = time.perf_counter()
-        faults = build(source, args)
-        seconds = time.perf_counter() - started
+    for source, (faults, seconds) in zip(args.sources, build_all(args), strict=True):
         print(f"{source.stem:<32}{seconds:5.0f} s  {'FAILED' if faults else 'ok'}", flush=True)
         for fault in faults:
             print(f"  {fault}", file=sys.stderr)

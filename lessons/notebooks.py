@@ -1,11 +1,12 @@
 """From a lesson's Jupytext source to the notebook that a reader sees.
 
-Four cell tags mean something:
+Five cell tags mean something:
 
     settings    the choice of data set and backend, which a build may override
     exercise    a stub for the reader, whose last line calls its marker
     solution    follows an exercise, and is shown folded
     mistake     follows a solution: a wrong answer that the marker must refuse. Never shown.
+    timed       holds timings, so it may give another result each time that it is run
 """
 
 # mypy: allow-untyped-calls
@@ -76,6 +77,11 @@ def for_readers(cells: list[Cell], solutions: bool = True) -> Notebook:
 
 def as_text(notebook: Notebook) -> str:
     return str(nbformat.writes(notebook)) + "\n"
+
+
+def was_worked_in(path: Path) -> bool:
+    """Jupyter adds to a notebook's metadata when it saves one that has had a kernel."""
+    return path.exists() and nbformat.read(path, as_version=4).metadata != METADATA
 
 
 def blemishes(notebook: Notebook) -> Iterator[str]:

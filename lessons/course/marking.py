@@ -3,7 +3,7 @@
 import functools
 import textwrap
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,15 +11,13 @@ import numpy as np
 from tinymatch import check_gradients
 from tinymatch.backend import Array
 
+from .shortcuts import Wrong, refuse_measured_backward, without
+
 Answer: TypeAlias = Callable[..., Any]
 
 RIGHT = "✓ Right."
 WRONG = "✗ Not yet."
 UNDONE = "○ Not done. Replace `raise NotImplementedError` with your code, and run the cell again."
-
-
-class Wrong(Exception):
-    """What is wrong with an answer, in words for the reader."""
 
 
 def marker(check: Callable[[Answer], str]) -> Callable[[Answer], None]:
@@ -68,8 +66,15 @@ def expect(got: Any, wanted: Any, what: str, hint: str = "") -> None:
         raise Wrong(f"{what} has the right shape but other values than it should. {hint}")
 
 
-def expect_gradients(answer: Answer, inputs: list[Any], output: Array, hint: str) -> None:
-    """The forward pass must give `output`, and the backward pass must be its derivative."""
+def expect_gradients(
+    answer: Answer, inputs: list[Any], output: Array, hint: str, banned: Sequence[Any] = ()
+) -> None:
+    """The forward pass must give `output`, and the backward pass must be its derivative.
+
+    That must be derived, not measured, and neither pass may run what is `banned`: see `without`.
+    """
+    if str(getattr(answer, "__module__", "")).startswith("tinymatch"):
+        raise Wrong("That is the library's own. Here the exercise is to write it.")
     result = answer(*(x.copy() for x in inputs))
     if not (isinstance(result, tuple) and len(result) == 2):
         raise Wrong("Return a pair: the output, and the backward function.")
@@ -77,3 +82,5 @@ def expect_gradients(answer: Answer, inputs: list[Any], output: Array, hint: str
     report = check_gradients(answer, *inputs)
     if not report:
         raise Wrong(f"{report}\nHint: {hint}")
+    with without(*banned):
+        refuse_measured_backward(answer, *inputs)

@@ -1,6 +1,8 @@
 """The build, on a made-up lesson. Only `python -m lessons.build` runs the real ones."""
 
+import contextlib
 import re
+import shutil
 
 import pytest
 
@@ -9,7 +11,7 @@ pytest.importorskip("jupytext")
 import nbformat
 from nbformat.v4 import new_code_cell, new_output
 
-from lessons import build, notebooks, running
+from lessons import build, notebooks, proofreading, running
 from lessons.course.marking import RIGHT, UNDONE, WRONG
 
 EXERCISE = """
@@ -33,7 +35,7 @@ BACKEND = "numpy"
 # %%
 def mark(answer):
     print({{None: {UNDONE!r}, 42: {RIGHT!r}}}.get(answer, {WRONG!r}))
-{EXERCISE}{EXERCISE}
+{EXERCISE}{EXERCISE.replace("answer", "other")}
 # %%
 print(DATASET, answer)
 """
@@ -43,9 +45,9 @@ print(DATASET, answer)
 def course(tmp_path, monkeypatch):
     """A lessons folder that holds the made-up lesson."""
     folder = tmp_path / "lessons"
-    for name in "src", "course":
-        (folder / name).mkdir(parents=True)
-    for name in "README.md", "matching_net.py", "course/__init__.py":
+    shutil.copytree(notebooks.FOLDER / "course", folder / "course")
+    (folder / "src").mkdir()
+    for name in "README.md", "matching_net.py":
         (folder / name).touch()
     (folder / "src/01_sums.py").write_text(LESSON, encoding="utf-8")
     monkeypatch.setattr(notebooks, "FOLDER", folder)
@@ -58,12 +60,13 @@ def course(tmp_path, monkeypatch):
 def no_kernel(monkeypatch):
     """In place of a kernel, which is slow to start, every marker says what it should."""
 
-    def execute(cells):
+    def execute(cells, kernel, again):
         for cell in cells:
             if said := running.EXPECTED.get(notebooks.role(cell)):
                 cell.outputs = [new_output("stream", text=said)]
-        return cells
+        return []
 
+    monkeypatch.setattr(running, "fresh_kernel", lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(running, "execute", execute)
 
 
@@ -85,10 +88,97 @@ def test_a_lesson_is_run_with_its_exercises_undone_and_its_solutions_folded(cour
 
 
 def test_a_false_claim_fails_the_build_and_writes_nothing(course, capsys):
-    rewrite(course / "src/01_sums.py", "print(DATASET, answer)", "assert 2 + 2 == 5")
+    rewrite(course / "src/01_sums.py", "print(DATASET, answer)", "assert 2 + 2 == 5, 'sums'")
     assert build.main([]) == 1
     assert "AssertionError" in capsys.readouterr().err
     assert not (course / "01_sums.ipynb").exists()
+
+
+GOING_BACK = """\
+# %%
+import time
+
+import numpy as np
+
+from course import claim, progress
+
+rng, weights, table, kept = np.random.default_rng(0), np.zeros(2), {"k": 1}, []
+
+# %%
+print("before")
+for _ in progress(range(3), "Waiting"):
+    time.sleep(0.3)
+print("after")
+
+# %%
+drawn = rng.random()
+
+# %%
+np.add(weights, 1, out=weights).sum()
+
+# %%
+print(table["k"])
+
+# %%
+table["k"] = 2
+
+# %%
+for step in progress(range(5)):
+    kept.append(step)
+total = len(kept)
+kept.clear()
+
+# %% tags=["timed"]
+print(time.perf_counter())
+
+# %%
+claim(np.array([True, False]), "both hold", {"share": 0.5})
+"""
+
+
+def test_a_cell_that_cannot_be_run_again_is_a_fault(course):
+    (course / "src/02_back.py").write_text(GOING_BACK, encoding="utf-8")
+    cells = notebooks.read_source(course / "src/02_back.py")
+    with running.fresh_kernel({}) as kernel:
+        faults = list(running.execute(cells, kernel))
+    at_once, later = ([f for f in faults if when in f] for when in ("at once", "after the last"))
+    assert [fault.partition("values in: ")[2] for fault in at_once] == [
+        "rng, drawn",
+        "weights",
+        "total",  # only after an interruption
+    ]
+    assert any("shows '2' in place of '1'" in fault for fault in later)
+    assert not any("perf_counter" in fault or "before" in fault for fault in faults)
+    (unmet,) = (fault for fault in faults if "expects that both hold" in fault)
+    assert "share: 0.5" in unmet and "If you changed a setting" in unmet
+    assert cells[1].outputs == [new_output("stream", text="before\nafter\n")]
+
+
+@pytest.mark.parametrize(
+    ("sources", "fault"),
+    [
+        (["x = 1", "print(x)", "x = 2"], "`x` passes between cells"),
+        (["x = 1", "x += 1"], "`x` passes between cells"),
+        (["def f(): return x\nx = 1", "x = 2", "f()"], "`x` passes between cells"),
+        (["def f(): return x\nx = 1\nf()", "x = 2\nprint(x)"], None),
+        (["for k in 1, 2: print(k)", "k = 3\n[k for k in range(k)]", "def f(k): return k"], None),
+        (["assert 1 < 2"], "bare assert"),
+    ],
+)
+def test_a_name_that_passes_between_cells_is_set_by_one(sources, fault):
+    found = list(proofreading.faults([new_code_cell(s) for s in sources], notebooks.FOLDER))
+    assert [fault in one for one in found] == ([True] if fault else [])
+
+
+def test_a_library_file_is_a_link_that_a_copy_can_follow(course, no_kernel, tmp_path, capsys):
+    (tmp_path / "library").mkdir()
+    (tmp_path / "library/sums.py").write_text("# of the library")
+    rewrite(course / "src/01_sums.py", "# # Sums", "# See `library/sums.py`.")
+    assert build.main(["--proofread"]) == 1 and "is not a link" in capsys.readouterr().err
+    rewrite(course / "src/01_sums.py", "`library/sums.py`", "[`sums.py`](../library/sums.py)")
+    assert build.main(["--out", str(tmp_path / "copy")]) == 0
+    (link,) = proofreading.LINK.findall((tmp_path / "copy/01_sums.ipynb").read_text("utf-8"))
+    assert (tmp_path / "copy" / link).read_text() == "# of the library"
 
 
 def test_check_notices_a_missing_stale_or_stray_notebook(course, no_kernel, capsys):
@@ -116,6 +206,14 @@ def test_a_teachers_copy_has_no_solutions_and_stands_alone(course, no_kernel, tm
     assert "DATASET = 'omniglot'" in text and r"BACKEND = \"numpy\"" in text
     assert (out / "course/__init__.py").exists() and not (out / "src").exists()
     assert not (course / "01_sums.ipynb").exists()
+
+
+def test_a_copy_is_renewed_unless_a_reader_has_worked_in_it(course, no_kernel, tmp_path, capsys):
+    command, notebook = ["--out", str(tmp_path / "copy")], tmp_path / "copy/01_sums.ipynb"
+    assert build.main(command) == 0 and build.main(command) == 0
+    rewrite(notebook, '"name": "python"', '"name": "python", "version": "3.12.1"')
+    assert build.main(command) == 1 and "may hold answers" in capsys.readouterr().err
+    assert "3.12.1" in notebook.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", ["1", "01", "sums", "01_sums", "lessons/01_sums.ipynb"])
