@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from data_tools.episodes import Array
-from data_tools.files import written_whole
+from data_tools.files import expanded, written_whole
 from data_tools.fingerprint import code_behind
 
 
 def cache_folder() -> Path:
     """TINYMATCH_CACHE if it is set, or else the system's usual place for caches."""
     if chosen := os.environ.get("TINYMATCH_CACHE"):
-        return Path(chosen).expanduser()
+        return expanded(chosen)
     import pooch
 
     return Path(pooch.os_cache("tinymatch"))

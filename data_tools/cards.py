@@ -74,4 +74,4 @@ class Cards:
 def load_cards() -> Dataset[Cards]:
     """Card sorting. Every task is dealt afresh, so the three splits are one source."""
     cards = Cards()
-    return Dataset(cards, cards, cards)
+    return Dataset(cards, cards, cards, name="cards")

@@ -50,7 +50,7 @@ def load_fc100(path: str | Path | None = None) -> Dataset[Split]:
         splits.append(
             Split(images, part["fine"], part["coarse"], names=names if len(names) == 100 else None)
         )
-    return Dataset(splits[0], splits[1], splits[2])
+    return Dataset(splits[0], splits[1], splits[2], name="fc100")
 
 
 def _locate(path: Path) -> Path:

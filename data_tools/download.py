@@ -1,9 +1,12 @@
 """Find a data set's archive: in the user's own folder, or else by downloading it."""
 
+import logging
+import time
 from pathlib import Path
 
 from data_tools.cache import cache_folder
 from data_tools.errors import DataError
+from data_tools.files import expanded
 
 _OMNIGLOT = "https://raw.githubusercontent.com/brendenlake/omniglot/master/python/"
 
@@ -17,6 +20,9 @@ ARCHIVES = {
         "03b5dce01913d631647c71ecec9e9cb8",
     ),
 }
+PAUSES = (1, 4, 10)  # seconds before each further try at a download
+
+_log = logging.getLogger(__name__)
 
 
 def address(name: str) -> str:
@@ -31,26 +37,38 @@ def download(name: str) -> Path:
         import pooch
     except ImportError as error:
         raise DataError(f"Downloading needs Pooch (pip install pooch). Or: {by_hand}") from error
-    try:
-        file = pooch.retrieve(
-            address(name),
-            known_hash=f"md5:{ARCHIVES[name][1]}",
-            fname=name,
-            path=cache_folder(),
-            downloader=pooch.HTTPDownloader(progressbar=True, timeout=30),
-        )
-    except OSError as error:  # the errors of requests are OSErrors too
-        raise DataError(f"Could not download {name}: {error}\n{by_hand}") from error
-    except ValueError as error:
-        raise DataError(
-            f"The download of {name} has the wrong checksum, and was discarded. {by_hand}"
-        ) from error
-    return Path(file)
+    pauses = list(PAUSES)
+    while True:
+        try:
+            file = pooch.retrieve(
+                address(name),
+                known_hash=f"md5:{ARCHIVES[name][1]}",
+                fname=name,
+                path=cache_folder(),
+                downloader=pooch.HTTPDownloader(progressbar=True, timeout=30),
+            )
+            return Path(file)
+        except OSError as error:
+            if not hasattr(error, "response"):  # the errors of requests have one, if only None
+                raise DataError(
+                    f"Could not save {name} in {cache_folder()}: {error.strerror or error}. "
+                    "Set TINYMATCH_CACHE to a folder that you can write to, with room for it."
+                ) from error
+            fault = f"Could not download {name}: {error}"
+            status = getattr(error.response, "status_code", None)
+            passing = status is None or status >= 500 or status in (408, 429)
+        except ValueError:  # a connection that drops may look like the end of the file
+            fault = f"The download of {name} has the wrong checksum, and was discarded."
+            passing = True
+        if not (passing and pauses):
+            raise DataError(f"{fault} {by_hand}")
+        _log.warning("%s Trying again in %g s.", fault, pauses[0])
+        time.sleep(pauses.pop(0))
 
 
 def existing_path(path: str | Path) -> Path:
     """`path` with ~ expanded, or a DataError if nothing is there."""
-    found = Path(path).expanduser()
+    found = expanded(path)
     if not found.exists():
         raise DataError(f"{found} does not exist. Check the path given as --data.")
     return found

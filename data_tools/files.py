@@ -1,4 +1,4 @@
-"""Write a file whole, or not at all."""
+"""A user's paths, and the one way in which we write a file: whole, or not at all."""
 
 import errno
 import os
@@ -23,13 +23,18 @@ _CAUSES = {
 }
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """`path` with ~ as the home folder. Unlike `Path.expanduser`, it lets ~draft.png be a name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
 def written_whole(path: str | Path) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only once it is complete and on the disk.
 
     If anything fails, `path` is as it was, and an OSError's message names it and the cause.
     """
-    path = Path(path).expanduser()
+    path = expanded(path)
     target = Path(os.path.realpath(path))  # write through a link, not over it
     draft = target.parent / DRAFTS.replace("*", secrets.token_hex(8))
     try:

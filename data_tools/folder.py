@@ -1,6 +1,5 @@
 """A data set from the user's own folders of images."""
 
-import hashlib
 import logging
 from itertools import combinations
 from pathlib import Path
@@ -10,18 +9,15 @@ import numpy as np
 from data_tools.cache import cached, stamps
 from data_tools.episodes import Array
 from data_tools.errors import DataError
-from data_tools.listing import classes_in, subfolders_of, unwrapped
+from data_tools.listing import classes_in, parts_in, subfolders_of, unwrapped
 from data_tools.preprocessing import Preprocessing
+from data_tools.sampling import lot_of
 from data_tools.split import Dataset, Split
 
 HELD_OUT = 0.15  # of the classes, for validation and again for test
 MOST_BYTES = 8 * 2**30  # of resized images, which are all held in memory
 
 _PARTS = ("train", "val", "test")
-_SPELLINGS = {
-    **{"train": "train", "training": "train", "test": "test", "testing": "test"},
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-}
 _log = logging.getLogger(__name__)
 
 Classes = dict[str, list[Path]]
@@ -46,12 +42,6 @@ def load_folder(
     parts = _without_small_classes(_read_layout(root), smallest, root)
     _hold_out(parts, dict(zip(_PARTS, ways, strict=True)), seed, root)
 
-    count = sum(len(files) for classes in parts.values() for files in classes.values())
-    if count * np.prod(prepare.shape, dtype=float) > MOST_BYTES:
-        raise DataError(
-            f"{count:,} images of {size}×{size} would take over {MOST_BYTES // 2**30} GB of "
-            "memory. Use a smaller size, or fewer images."
-        )
     files = {part: [file for each in parts[part].values() for file in each] for part in _PARTS}
     table = _prepared([file for part in _PARTS for file in files[part]], prepare)
     tables = np.split(table, np.cumsum([len(files["train"]), len(files["val"])]))
@@ -62,7 +52,18 @@ def load_folder(
         "or add classes."
     )
     train, val, test = (_Part(t, parts[p], advice) for p, t in zip(_PARTS, tables, strict=True))
-    return Dataset(train, val, test)
+    return Dataset(train, val, test, name="folder")
+
+
+def load_classes(
+    path: str | Path, preprocessing: str = "colour", size: int = 32, *, smallest: int = 2
+) -> Split:
+    """Every class of a folder that `load_folder` could read, with none held out."""
+    prepare, root = Preprocessing(preprocessing, size), unwrapped(path)
+    parts = _without_small_classes(_read_layout(root), smallest, root)
+    classes = {name: files for part in parts.values() for name, files in part.items()}
+    table = _prepared([file for files in classes.values() for file in files], prepare)
+    return Split(table, [name for name, files in classes.items() for _ in files])
 
 
 class _Part(Split):
@@ -80,11 +81,10 @@ class _Part(Split):
 
 def _read_layout(root: Path) -> dict[str, Classes]:
     """The classes of each ready part, or else all of them as "train"."""
-    subfolders = subfolders_of(root)
-    ready = {_SPELLINGS[f.name.lower()]: f for f in subfolders if f.name.lower() in _SPELLINGS}
+    ready = parts_in(root)
     if "train" not in ready or len(ready) < 2 or not subfolders_of(ready["train"]):
         return {"train": classes_in(root)}  # a class may well be called "train"
-    for other in subfolders:
+    for other in subfolders_of(root):
         if other not in ready.values():
             _log.warning("%s is not the train, val or test folder, and was passed over.", other)
     parts = {part: classes_in(folder) for part, folder in ready.items()}
@@ -132,7 +132,8 @@ def _hold_out(parts: dict[str, Classes], ways: dict[str, int], seed: int, root: 
             raise DataError(
                 f"{where} needs {needed} usable classes, and has {len(classes)}: training, "
                 "validation and test each take two or more of their own (--way 2 --test-way 2). "
-                "Add classes. Telling just these apart needs no training: use tinymatch predict."
+                "Add classes. Telling just these apart needs no training: use tinymatch predict, "
+                "or tinymatch evaluate with --split all."
             )
 
     total = len(parts["train"])
@@ -142,11 +143,7 @@ def _hold_out(parts: dict[str, Classes], ways: dict[str, int], seed: int, root: 
     if total - sum(held.values()) < ways["train"]:  # _Part will say what these can do
         held = dict.fromkeys(missing, total // (1 + len(missing)))
 
-    # A class's place in the draw comes from its own name, so adding classes moves few others.
-    def lot(name: str) -> bytes:
-        return hashlib.sha256(f"{seed}/{name}".encode(errors="backslashreplace")).digest()
-
-    order = iter(sorted(parts["train"], key=lot))
+    order = iter(sorted(parts["train"], key=lambda name: lot_of(name, seed)))
     for part, count in held.items():
         names = sorted(next(order) for _ in range(count))
         parts[part] = {name: parts["train"].pop(name) for name in names}
@@ -154,5 +151,10 @@ def _hold_out(parts: dict[str, Classes], ways: dict[str, int], seed: int, root: 
 
 def _prepared(files: list[Path], prepare: Preprocessing) -> Array:
     """The files' images, from the cache unless a file or the code that reads them has changed."""
+    if len(files) * np.prod(prepare.shape, dtype=float) > MOST_BYTES:
+        raise DataError(
+            f"{len(files):,} images of {prepare.size}×{prepare.size} would take over "
+            f"{MOST_BYTES // 2**30} GB of memory. Use a smaller size, or fewer images."
+        )
     name = f"folder-{prepare.kind}-{prepare.size}"
     return cached(name, stamps(files), lambda: {"images": prepare.each(files)})["images"]

@@ -51,7 +51,7 @@ def load_glyphs(size: int = 28, seed: int = 0) -> Dataset[Split]:
     names = [f"alphabet{c // ALPHABET:02}/character{c:03}" for c in range(CHARACTERS)]
     whole = Split(images.reshape(-1, size, size, 1), labels, labels // ALPHABET, names=names)
     train, val, test = map(whole.select, np.split(np.arange(CHARACTERS), [TRAIN, TRAIN + VAL]))
-    return Dataset(train, val, test)
+    return Dataset(train, val, test, name="glyphs")
 
 
 def _check_settings(size: int, seed: int) -> None:

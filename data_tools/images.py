@@ -2,18 +2,21 @@
 
 import logging
 import os
+import re
+import sys
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from data_tools.episodes import Array
 from data_tools.errors import DataError
+from data_tools.files import expanded
 
 Picture: TypeAlias = str | os.PathLike[str] | Image.Image | Array
 
@@ -29,7 +32,16 @@ UNREADABLE = {
     ".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".svg", ".eps", ".ai", ".psd", ".xcf",
     ".kra", ".ico", ".tga", ".dng", ".raw", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2",
 }
+# What sets a picture upright, for each EXIF orientation.
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE",
+    6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90",
+}
 # fmt: on
+_WHITES = (1, 255, 1023, 4095, 16383, 65535)  # sensors of 10, 12 and 14 bits write 16-bit files
+_CLOSED = (
+    "Its file has been closed. Give the file's path, or image.copy() made while it is still open."
+)
 
 _log = logging.getLogger(__name__)
 _limit_lock = threading.Lock()
@@ -51,8 +63,10 @@ def read_image(picture: Picture, detail: int | None = None) -> Image.Image:
         with _our_pixel_limit():
             if isinstance(picture, Image.Image):
                 _check_size(*picture.size)
-                return _opaque(ImageOps.exif_transpose(picture))
-            if (file := Path(picture).expanduser()).is_dir():
+                if getattr(picture, "tile", None) and not getattr(picture, "fp", None):
+                    raise DataError(_CLOSED)  # Pillow reads the pixels only when they are needed
+                return as_it_looks(picture)
+            if (file := expanded(picture)).is_dir():
                 raise DataError("It is a folder. Give the images in it.")
             with file.open("rb") as stream:  # given a path, Pillow garbles a sideways raw TIFF
                 return _from_file(file, stream, detail)
@@ -61,7 +75,15 @@ def read_image(picture: Picture, detail: int | None = None) -> Image.Image:
     except Exception as error:  # each of Pillow's decoders fails in its own way
         if isinstance(error, OSError) and error.strerror:
             raise DataError(f"It cannot be opened: {error.strerror}.") from error
+        if isinstance(error, ValueError) and "closed" in str(error):
+            raise DataError(_CLOSED) from error
         raise DataError(f"It is damaged or cut short ({error}). Copy it again.") from error
+
+
+def as_it_looks(image: Image.Image) -> Image.Image:
+    """An upright, opaque copy in mode L or RGB."""
+    image.load()
+    return _upright(_opaque(image), image)
 
 
 def looks_like_image(file: Path) -> bool:
@@ -94,8 +116,41 @@ def _from_file(file: Path, stream: BinaryIO, detail: int | None) -> Image.Image:
             _log.warning("%s has several frames or pages. Only the first is read.", file)
         if detail:
             image.draft(None, (detail, detail))  # a JPEG decodes faster at a fraction
-        ImageOps.exif_transpose(image, in_place=True)  # this also decodes it
-        return _opaque(image)
+        low_tiles = _tiles_of_low_bytes(image)
+        image.load()
+        if not low_tiles or (high := np.asarray(image)[:, :, :3]).max() >= 64:
+            return as_it_looks(image)
+        # Pillow keeps the high byte of 16-bit colour, which for a 10-bit sensor is 0 to 3.
+        stream.seek(0)
+        with Image.open(stream, formats=FORMATS) as again:
+            again.tile = low_tiles
+            colour = _from_array(256 * high.astype(np.uint16) + np.asarray(again)[:, :, :3])
+        if image.mode == "RGBA":
+            colour.putalpha(image.getchannel("A"))
+        return _upright(_opaque(colour), image)
+
+
+def _tiles_of_low_bytes(image: ImageFile.ImageFile) -> list[Any]:
+    """For 16-bit colour, a plan for decoding it in the other byte order. Otherwise none."""
+    tiles = []
+    for decoder, extent, offset, settings in image.tile:
+        packing, *rest = settings if isinstance(settings, tuple) else (settings,)
+        if not re.fullmatch("RGB[AX]?;16[BLN]", str(packing)):
+            return []
+        order = sys.byteorder[0].upper() if packing[-1] == "N" else packing[-1]
+        other = packing[:-1] + ("L" if order == "B" else "B")
+        tiles.append(ImageFile._Tile(decoder, extent, offset, (other, *rest)))
+    return tiles
+
+
+def _upright(image: Image.Image, original: Image.Image) -> Image.Image:
+    """Obey the original's orientation, and no other metadata: a fault there harms no pixel."""
+    image.info = {}  # so that it is never turned twice
+    try:
+        turn = _TURNS.get(original.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # a viewer, too, shows such a picture as it lies
+        turn = None
+    return image.transpose(Image.Transpose[turn]) if turn else image
 
 
 def _check_size(width: int, height: int) -> None:
@@ -131,7 +186,9 @@ def _from_array(values: Array) -> Image.Image:
         raise DataError(
             f"Its values run from {low:g} to {high:g}. Scale them to run from 0 to 1, or to 255."
         )
-    white = 1 if high < 2 else 255 if high < 256 else 65535
+    white = next(white for white in _WHITES if high < white + 1)
+    if 255 < white < 65535 and not (values % 257).any():  # a dark 8-bit picture, widened to 16
+        white = 65535
     if values.dtype != np.uint8 or white == 1:
         values = np.rint(values * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
     return Image.fromarray(values)

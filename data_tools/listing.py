@@ -1,11 +1,13 @@
 """Find the pictures in a user's folders, and the class of each, among whatever else is there."""
 
 import logging
+import os
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from data_tools.errors import DataError
+from data_tools.files import expanded
 from data_tools.images import READABLE, UNREADABLE, looks_like_image
 
 # Passed over without a word. Any other file that is not a picture gets a notice.
@@ -17,27 +19,23 @@ NOTES = {
     ".aae", "readme", "license", "notes",
 }
 # fmt: on
+_SPELLINGS = {
+    **{"train": "train", "training": "train", "test": "test", "testing": "test"},
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+}
 
 _log = logging.getLogger(__name__)
 
 
 def pictures_in(folder: Path) -> list[Path]:
     """Every picture under a folder, in order of name. Those we cannot read are listed too."""
-
-    def walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-        if (real := folder.resolve()) not in above:  # a link may lead back up
-            files, subfolders = _contents(folder)
-            yield from files
-            for subfolder in subfolders:
-                yield from walk(subfolder, (*above, real))
-
-    return list(walk(folder, ()))
+    return _each_folder_once({folder: list(_walk(folder))})[folder]
 
 
 def classes_in(folder: Path) -> dict[str, list[Path]]:
     """Each class's pictures, from one subfolder for each class or else one picture for each."""
     loose, subfolders = _contents(folder)
-    found = {subfolder: pictures_in(subfolder) for subfolder in subfolders}
+    found = _each_folder_once({subfolder: list(_walk(subfolder)) for subfolder in subfolders})
     for subfolder in subfolders:
         if not found[subfolder]:
             _log.warning("%s holds no images, so it is not a class.", subfolder)
@@ -62,7 +60,7 @@ def classes_in(folder: Path) -> dict[str, list[Path]]:
 
 def unwrapped(path: str | Path) -> Path:
     """The folder at `path`, or the one inside it that unpacking an archive has left."""
-    folder = Path(path).expanduser()
+    folder = expanded(path)
     if not folder.is_dir():
         fault = "is a file" if folder.exists() else "does not exist"
         raise DataError(f"{folder} {fault}. Give a folder with a subfolder for each class.")
@@ -72,7 +70,13 @@ def unwrapped(path: str | Path) -> Path:
 
 
 def subfolders_of(folder: Path) -> list[Path]:
-    return [entry for entry in _entries(folder) if entry.is_dir()]
+    return [entry for entry in _entries(folder) if entry.is_dir() and not _leads_up(entry)]
+
+
+def parts_in(root: Path) -> dict[str, Path]:
+    """Whichever of the "train", "val" and "test" folders it has, however they are spelled."""
+    folders = subfolders_of(root)
+    return {_SPELLINGS[f.name.lower()]: f for f in folders if f.name.lower() in _SPELLINGS}
 
 
 def is_note(file: Path) -> bool:
@@ -80,12 +84,45 @@ def is_note(file: Path) -> bool:
     return (file.suffix or file.name).lower() in NOTES or file.name.startswith(("._", ".DS_Store"))
 
 
+def _walk(folder: Path) -> Iterator[Path]:
+    files, subfolders = _contents(folder)
+    yield from files
+    for subfolder in subfolders:
+        yield from _walk(subfolder)
+
+
+def _leads_up(folder: Path) -> bool:
+    """Whether it is a link to a folder that it lies in."""
+    above = Path(os.path.abspath(folder)).parents  # noqa: PTH100
+    real = folder.resolve()
+    linked = real != folder.parent.resolve() / folder.name  # true of Windows' junctions too
+    return linked and any(parent.resolve().is_relative_to(real) for parent in above)
+
+
+def _each_folder_once(found: dict[Path, list[Path]]) -> dict[Path, list[Path]]:
+    """Where links give a folder several names, keep its pictures under the most direct one."""
+
+    def links_in(folder: Path) -> int:
+        return sum(part.is_symlink() for part in (folder, *folder.parents))
+
+    folders = dict.fromkeys(file.parent for files in found.values() for file in files)
+    first: dict[Path, Path] = {}
+    for folder in sorted(folders, key=links_in):
+        if (known := first.setdefault(folder.resolve(), folder)) != folder:
+            _log.warning("%s is another name for %s, and was passed over.", folder, known)
+    kept = set(first.values())
+    return {key: [file for file in files if file.parent in kept] for key, files in found.items()}
+
+
 def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
     """A folder's own pictures, and its subfolders."""
     pictures, subfolders = [], []
     for entry in _entries(folder):
         if entry.is_dir():
-            subfolders.append(entry)
+            if _leads_up(entry):
+                _log.warning("%s is a link to a folder above it, and was passed over.", entry)
+            else:
+                subfolders.append(entry)
         elif _is_named_as_picture(entry):
             pictures.append(entry)
         elif not is_note(entry):

@@ -7,56 +7,71 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 from tqdm import tqdm
 
 from data_tools.cache import cached, stamps
 from data_tools.download import existing_path, find, refuse_pickles
 from data_tools.episodes import Array, check_at_least
 from data_tools.errors import DataError
+from data_tools.images import as_it_looks
+from data_tools.listing import classes_in, parts_in, unwrapped
 from data_tools.split import Dataset, Split
 from data_tools.textfiles import read_text
 
 LARGEST_SIZE = 224
-_LISTS = ("train.csv", "val.csv", "test.csv")
+_PARTS = ("train", "val", "test")
 _LAYOUT = (
     "miniImageNet needs ImageNet access, so it is never downloaded. Pass as --data a folder with "
-    "images/ (the JPEG files), train.csv, val.csv and test.csv (columns: filename, label)."
+    "train/, val/ and test/, each with a subfolder for each class, under any file names. Or pass "
+    "one with images/ (the JPEG files), train.csv, val.csv and test.csv (columns: filename, label)."
 )
 
 
 def load_miniimagenet(path: str | Path | None, size: int = 84) -> Dataset[Split]:
-    """uint8 images (size, size, 3) from a folder with images/, train.csv, val.csv and test.csv."""
+    """uint8 images (size, size, 3) from images/ and three lists, or three folders of classes."""
     check_at_least(1, size=size)
     if size > LARGEST_SIZE:
         raise DataError(f"miniImageNet is held in memory: use a size of {LARGEST_SIZE} or less.")
     if path is None:
         raise DataError(_LAYOUT)
     root = existing_path(path)
-    found = []
-    for name in ("images/", *_LISTS):
-        if not (place := find(root, name, f"splits/*/{name}")):
-            refuse_pickles(root, _LAYOUT)
-            raise DataError(f"{root} has no {name}. {_LAYOUT}")
-        found.append(place)
-    folder, *list_files = found
+    # For each part's list or folder, the class of each image.
+    wanted = ["images/", *(f"{part}.csv" for part in _PARTS)]
+    places = [find(root, name, f"splits/*/{name}") for name in wanted]
+    if all(places):
+        images, *lists = filter(None, places)
+        parts = {file: {images / n: c for n, c in read_file_list(file).items()} for file in lists}
+    elif root.is_dir() and len(folders := parts_in(unwrapped(root))) == len(_PARTS):
+        parts = {
+            folder: {file: name for name, files in classes_in(folder).items() for file in files}
+            for folder in (folders[part] for part in _PARTS)
+        }
+    else:
+        refuse_pickles(root, _LAYOUT)
+        raise DataError(f"{root} has no {wanted[places.index(None)]}. {_LAYOUT}")
 
-    lists = {file: read_file_list(file) for file in list_files}
-    for a, b in combinations(lists, 2):
-        if shared := set(lists[a].values()) & set(lists[b].values()):
+    for a, b in combinations(parts, 2):
+        if shared := set(parts[a].values()) & set(parts[b].values()):
             raise DataError(f"Class {min(shared)} is in both {a} and {b}. Keep it in one of them.")
-    present = {file.name for file in folder.iterdir()}
-    for file, labels in lists.items():
-        if missing := [name for name in labels if name not in present]:
+    if all(places):
+        _check_present(images, parts)
+    train, val, test = (
+        Split(_load_images(list(labels), size), list(labels.values())) for labels in parts.values()
+    )
+    return Dataset(train, val, test, name="miniimagenet")
+
+
+def _check_present(folder: Path, parts: dict[Path, dict[Path, str]]) -> None:
+    present = set(folder.iterdir())
+    for file, labels in parts.items():
+        if missing := [image.name for image in labels if image not in present]:
             raise DataError(
                 f"{folder} lacks {len(missing):,} of the {len(labels):,} images in {file.name}, "
-                f"such as {missing[0]}. Add them, under the names that the list gives."
+                f"such as {missing[0]}. Add them, under the names that the list gives. If yours "
+                "have ImageNet's own names (n01532829_721.JPEG), which the lists do not use, move "
+                "them into train/CLASS/, val/CLASS/ and test/CLASS/, and remove images/."
             )
-    train, val, test = (
-        Split(_load_images([folder / name for name in labels], size), list(labels.values()))
-        for labels in lists.values()
-    )
-    return Dataset(train, val, test)
 
 
 def read_file_list(file: Path) -> dict[str, str]:
@@ -108,7 +123,7 @@ def _read_image(file: Path, size: int) -> Array:
     try:
         with Image.open(file, formats=["JPEG", "PNG"]) as image:
             image.draft("RGB", (2 * size, 2 * size))  # a JPEG decodes faster at a fraction
-            colour = ImageOps.exif_transpose(image).convert("RGB")
+            colour = as_it_looks(image).convert("RGB")
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise DataError(f"{file} is not a readable JPEG or PNG ({error}). Replace it.") from error
     return np.asarray(colour.resize((size, size), Image.Resampling.LANCZOS))

@@ -95,7 +95,7 @@ def load_omniglot(
         train = with_rotations(train)
         if split == "usual":
             val, test = with_rotations(val), with_rotations(test)
-    return Dataset(with_mirrors(train) if mirrors else train, val, test)
+    return Dataset(with_mirrors(train) if mirrors else train, val, test, name="omniglot")
 
 
 def load_lake_runs(

@@ -33,4 +33,4 @@ def load_redrawn_glyphs(size: int = 28) -> Dataset[Split]:
         Split(table, part.labels, part.groups, names=part.names)
         for part, table in zip(parts, tables, strict=True)
     )
-    return Dataset(train, val, test)
+    return Dataset(train, val, test, name="glyphs")

@@ -1,5 +1,7 @@
 """Random choices without replacement, for thousands of episodes at once."""
 
+import hashlib
+
 import numpy as np
 
 from data_tools.episodes import Array
@@ -55,3 +57,9 @@ def shuffle_with_labels(rng: np.random.Generator, by_class: Array) -> tuple[Arra
     order = rng.permuted(np.tile(np.arange(way * each), (tasks, 1)), axis=1)
     shuffled = np.take_along_axis(by_class.reshape(tasks, way * each), order, axis=1)
     return shuffled, order // max(each, 1)
+
+
+def lot_of(name: str, seed: int) -> float:
+    """A class's place in a draw, in [0, 1]. It comes from the name alone, so no other moves it."""
+    digest = hashlib.sha256(f"{seed}/{name}".encode(errors="backslashreplace")).digest()
+    return int.from_bytes(digest) / 2**256

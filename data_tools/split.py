@@ -22,6 +22,7 @@ class Dataset(Generic[Source]):
     val: Source
     test: Source
     vocabulary: tuple[str, ...] = ()  # for text: vocabulary[i] is the word with id i
+    name: str = ""  # of the loader that made it, such as "glyphs"; one's own arrays have none
 
 
 class Split:
@@ -135,6 +136,18 @@ class Split:
         support, support_labels = shuffle_with_labels(rng, indices[:, :, :shot])
         query, query_labels = shuffle_with_labels(rng, indices[:, :, shot:])
         return Episode(support, support_labels, query, query_labels, way)
+
+
+def joined(*splits: Split) -> Split:
+    """One split of all the classes of several that share none. Groups are dropped."""
+    firsts = np.cumsum([0, *(len(split.names) for split in splits)])
+    return Split(
+        np.concatenate([split.items for split in splits]),
+        np.concatenate(
+            [split.labels + first for split, first in zip(splits, firsts, strict=False)]
+        ),
+        names=[name for split in splits for name in split.names],
+    )
 
 
 def split_by_class(

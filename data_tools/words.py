@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from data_tools.episodes import Array, check_at_least
 from data_tools.errors import DataError
+from data_tools.sampling import lot_of
 from data_tools.sentences import JOINERS, Sentence, read_corpus
 from data_tools.split import Dataset, Split
 
@@ -19,34 +21,51 @@ FEWEST_CLASSES = 5  # for a split
 LARGEST_WINDOW = 32
 
 
-def load_text(path: str | Path | None, *, window: int = 4, seed: int = 0) -> Dataset[Split]:
+def load_text(
+    path: str | Path | None,
+    *,
+    window: int = 4,
+    seed: int = 0,
+    split: str = "shuffled",
+    vocabulary: Sequence[str] = (),
+) -> Dataset[Split]:
     """The blanked-word task, from a text file or a folder of them.
 
     An item is int32 (2 · window,): the ids of the words before the blank, then of those after it.
     Id 0 pads past the sentence's ends; id 1 is any word not seen twice in the training text.
     `seed` chooses the words that are held out as classes. They may still appear as context.
+    With `split="hashed"`, a word's side depends on the word and the seed alone. With "shuffled",
+    any change to the text deals every word afresh. Give a trained model's `vocabulary` to have the
+    words numbered as it knows them.
     """
     check_at_least(1, window=window)
     check_at_least(0, seed=seed)
     if window > LARGEST_WINDOW:
         raise DataError(f"The window may be up to {LARGEST_WINDOW} words each side, not {window}.")
+    if split not in ("shuffled", "hashed"):
+        raise DataError(f"A text's split is 'shuffled' or 'hashed', not {split!r}.")
     if path is None:
         raise DataError("No text is built in. Pass a text file, or a folder of them, as --data.")
     texts = read_corpus(path)
 
-    # Number every word: the training text's by falling frequency, then the rest. The vocabulary
-    # is then the start of this list, and any higher number is an unknown word.
+    # Number every word: the vocabulary, by falling frequency in the training text, then the rest.
+    # Any number beyond the vocabulary is then an unknown word.
     counts = Counter(chain.from_iterable(texts[0]))
     by_frequency = sorted(counts, key=lambda word: (-counts[word], word))
-    words = list(dict.fromkeys(chain(["<pad>", "<unk>"], by_frequency, *texts[1], *texts[2])))
-    vocabulary = tuple(words[:2] + [word for word in words[2:] if counts[word] >= 2])
+    known = vocabulary or ["<pad>", "<unk>", *(w for w in by_frequency if counts[w] >= 2)]
+    vocabulary = tuple(dict.fromkeys(known))
+    words = list(dict.fromkeys(chain(vocabulary, by_frequency, *texts[1], *texts[2])))
     number = {word: i for i, word in enumerate(words)}
 
     common = set(by_frequency[:COMMONEST])
-    qualified = [number[word] for word in sorted(words) if word not in common and _is_word(word)]
-    shuffled = np.random.default_rng(seed).permutation(np.array(qualified, dtype=int))
-    tenth = len(shuffled) // 10
-    test_words, val_words, train_words = np.split(shuffled, [tenth, 2 * tenth])
+    qualified = [word for word in sorted(words) if word not in common and _is_word(word)]
+    ids = np.array([number[word] for word in qualified], dtype=int)
+    if split == "hashed":
+        tenths = np.array([int(10 * lot_of(word, seed)) for word in qualified])
+        test_words, val_words, train_words = ids[tenths == 0], ids[tenths == 1], ids[tenths > 1]
+    else:
+        shuffled, tenth = np.random.default_rng(seed).permutation(ids), len(ids) // 10
+        test_words, val_words, train_words = np.split(shuffled, [tenth, 2 * tenth])
 
     parts = [
         _blank_words(text, number, classes, window)
@@ -66,7 +85,7 @@ def load_text(path: str | Path | None, *, window: int = 4, seed: int = 0) -> Dat
         Split(np.where(context < len(vocabulary), context, UNKNOWN), blanked, names=words)
         for context, blanked in parts
     )
-    return Dataset(train, val, test, vocabulary)
+    return Dataset(train, val, test, vocabulary, name="text")
 
 
 def _is_word(token: str) -> bool:

@@ -18,6 +18,7 @@ CONTENT = b"an archive" * 1000
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TINYMATCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("data_tools.download.PAUSES", (0, 0))
     return tmp_path / "cache"
 
 
@@ -62,6 +63,49 @@ def test_a_wrong_checksum_leaves_nothing_behind(served, cache):
 def test_a_failed_download_says_how_to_use_data(served, cache):
     served.unlink()
     with pytest.raises(DataError, match=r"(?s)Could not download.*404.*--data"):
+        download("sample.zip")
+
+
+@pytest.fixture
+def faults(monkeypatch):
+    """A list of what goes wrong with the server's next answers."""
+    faults, answer = [], SimpleHTTPRequestHandler.do_GET
+
+    def faulty(handler):
+        fault = faults.pop(0) if faults else None
+        if fault is None:
+            answer(handler)
+        elif isinstance(fault, int):
+            handler.send_error(fault)
+        elif fault != "no answer":
+            handler.send_response(200)
+            if fault == "cut short":
+                handler.send_header("Content-Length", len(CONTENT))
+            handler.end_headers()
+            handler.wfile.write(CONTENT[:99])
+
+    monkeypatch.setattr(SimpleHTTPRequestHandler, "do_GET", faulty)
+    return faults
+
+
+@pytest.mark.parametrize("fault", [503, 429, "no answer", "cut short", "cut short, of no length"])
+def test_a_passing_fault_is_outlasted(served, cache, faults, fault):
+    faults += [fault, fault]
+    assert download("sample.zip").read_bytes() == CONTENT
+    assert not faults
+
+
+@pytest.mark.parametrize(("status", "tries"), [(503, 3), (404, 1)])
+def test_a_lasting_fault_is_given_up_on(served, cache, faults, status, tries):
+    faults += [status] * 9
+    with pytest.raises(DataError, match=f"{status}.*--data"):
+        download("sample.zip")
+    assert len(faults) == 9 - tries
+
+
+def test_a_cache_that_cannot_be_written_is_not_blamed_on_the_network(served, cache):
+    cache.write_text("a file where the folder should be")
+    with pytest.raises(DataError, match=r"Could not save.*TINYMATCH_CACHE"):
         download("sample.zip")
 
 

@@ -97,6 +97,26 @@ def test_miniimagenet_reads_every_kind_of_jpeg(mini):
     np.testing.assert_allclose(val.items[:3, 0, 0], [[90] * 3, [250, 0, 0], [6, 0, 200]], atol=3)
 
 
+def test_miniimagenet_in_class_folders_under_imagenets_names(mini):
+    listed = load_miniimagenet(mini)
+    for file in list((mini / "images").iterdir()):
+        file.rename(
+            file.with_name(f"{file.stem[:-1]}{int(file.stem[-1]) % 2}_{file.stem[-1]}.JPEG")
+        )
+    with pytest.raises(DataError, match=r"ImageNet's own names.*train/CLASS/.*remove images/"):
+        load_miniimagenet(mini)
+    for file in list((mini / "images").iterdir()):
+        name = file.stem[:-2]
+        (mini / name[:-1] / name).mkdir(parents=True, exist_ok=True)
+        file.rename(mini / name[:-1] / name / file.name)
+    (mini / "images").rmdir()
+    data = load_miniimagenet(mini)
+    assert data.val.names == listed.val.names
+    np.testing.assert_array_equal(data.val.items, listed.val.items[[0, 2, 4, 1, 3, 5]])
+    with pytest.raises(DataError, match="train/, val/ and test/, each with a subfolder"):
+        load_miniimagenet(mini / "train")
+
+
 def test_a_faulty_miniimagenet_is_explained(mini):
     def refused(message):
         with pytest.raises(DataError, match=message):

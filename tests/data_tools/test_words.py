@@ -116,6 +116,25 @@ def test_ready_splits_share_no_sentence_and_add_no_vocabulary(tmp_path):
         load_text(tmp_path)
 
 
+def test_a_hashed_word_keeps_its_side_when_the_text_changes(corpus, tmp_path):
+    (tmp_path / "more.txt").write_text("\n".join(["aardvark", *invent_lines()]), encoding="utf-8")
+    for split, leaks in ("shuffled", True), ("hashed", False):
+        before, after = (load_text(file, split=split) for file in (corpus, tmp_path / "more.txt"))
+        assert bool(set(before.train.names) & {*after.val.names, *after.test.names}) == leaks
+    assert load_text(corpus, split="hashed", seed=1).test.names != before.test.names
+
+
+def test_another_text_can_be_numbered_by_a_known_vocabulary(corpus):
+    own = load_text(corpus, split="hashed")
+    known = (*own.vocabulary[:2], "zebra", *own.vocabulary[:101:-1])  # 100 words fewer, backwards
+    data = load_text(corpus, split="hashed", vocabulary=known)
+    assert data.vocabulary == known
+    assert set(data.test.names) == set(own.test.names)
+    words = np.array(own.vocabulary)[own.test.items]
+    expected = np.where(np.isin(words, known), words, "<unk>")
+    np.testing.assert_array_equal(np.array(known)[data.test.items], expected)
+
+
 def test_hindi_words_are_classes(tmp_path):
     lines = invent_lines(("का", "कि", "गु", "ने", "मो", "री", "सं"))
     (tmp_path / "hindi.txt").write_text("। ".join(lines), encoding="utf-8")
@@ -128,6 +147,8 @@ def test_hindi_words_are_classes(tmp_path):
         (b"", "too small: its 0 different sentences"),
         (b"One cat. Two cats.", "2 different sentences and 4 different words give 0 training"),
         ("Un café.".encode("cp1252"), "book.txt is not UTF-8"),
+        (b"\xef\xbb\xbfOne.\r\nTwo.\rCaf\xe9.\n", "line 3 has the byte 0xE9"),
+        (b"One.\n\0", "line 2 has the byte 0x00"),
         ("A cat.".encode("utf-16-le"), "book.txt is not UTF-8"),
         (b"word " * 100, "the limit is"),
     ],

@@ -42,6 +42,93 @@ def test_sixteen_bits_are_scaled_and_not_clipped(save):
     np.testing.assert_array_equal(read_image(save("a.png", Image.fromarray(257 * ramp))), ramp)
 
 
+def colour_png(values):
+    """A 16-bit RGB or RGBA PNG, which Pillow cannot write."""
+    height, width, channels = values.shape
+    chunks = [
+        b"IHDR" + struct.pack(">IIBB3x", width, height, 16, 2 if channels == 3 else 6),
+        b"IDAT" + zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values)),
+        b"IEND",
+    ]
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
+
+
+def colour_tiff(values):
+    """A 16-bit RGB TIFF, likewise."""
+    height, width, _ = values.shape
+    tags = {256: width, 257: height, 258: 16, 262: 2, 273: 98, 277: 3, 279: 2 * values.size}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    return b"II*\0\x08\0\0\0\x07\0" + entries + bytes(4) + values.astype("<u2").tobytes()
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14, 16])
+def test_a_sensors_bits_in_a_sixteen_bit_file(bits, save):
+    ramp = np.arange(256).reshape(16, 16)
+    colour = np.dstack([ramp, ramp.T, 255 - ramp])
+    deep = np.rint(colour / 255 * (2**bits - 1)).astype(np.uint16)
+    grey = Image.fromarray(deep[:, :, 0])
+    for picture in save("a.png", grey), save("a.tif", grey), grey, deep[:, :, 0]:
+        np.testing.assert_array_equal(read_image(picture), ramp)
+    opaque = np.dstack([deep, np.full_like(ramp, 65535)])
+    for content in colour_png(deep), colour_png(opaque), colour_tiff(deep):
+        np.testing.assert_array_equal(read_image(save("b", content)), colour)
+
+
+def test_a_dark_picture_widened_to_sixteen_bits_stays_dark(save):
+    dark = np.arange(12, dtype=np.uint16).reshape(2, 2, 3)
+    np.testing.assert_array_equal(read_image(save("a.png", colour_png(257 * dark))), dark)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+def test_faulty_metadata_does_not_condemn_a_sound_picture(suffix, glyphs, save):
+    upright = ImageOps.expand(glyphs[0][0], (20, 0), 255)
+    orientation = struct.pack("<HHII", ExifTags.Base.Orientation, 3, 1, 6)
+    text_for_a_number = struct.pack("<HHI4s", ExifTags.Base.XResolution, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + orientation + text_for_a_number + bytes(4)
+    for file in (
+        save(f"a.{suffix}", upright.transpose(Image.Transpose.ROTATE_90), exif=exif),
+        save(f"b.{suffix}", upright, exif=b"Exif\0\0 no table of tags at all"),
+    ):
+        for picture in file, Image.open(io.BytesIO(file.read_bytes())), read_image(file):
+            seen = np.asarray(read_image(picture).convert("L"))
+            np.testing.assert_array_equal(seen < 128, np.asarray(upright) < 128)
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "gif", "tif"])
+def test_a_closed_image_is_called_closed(suffix, glyphs, save):
+    file = save(f"a.{suffix}", glyphs[0][0].copy())
+    with Image.open(file) as unread, Image.open(file) as read, file.open("rb") as stream:
+        copy, streamed = read.copy(), Image.open(stream)
+    read.close()
+    for picture in unread, read, streamed:
+        with pytest.raises(DataError, match="has been closed"):
+            read_image(picture)
+    np.testing.assert_array_equal(read_image(copy), read_image(file))
+
+
+def test_a_name_may_begin_with_a_tilde(glyphs, save):
+    save("~draft.png", glyphs[0][0])
+    np.testing.assert_array_equal(read_image("~draft.png"), glyphs[0][0])
+
+
+@pytest.mark.parametrize(
+    ("link", "target"),
+    [("a/x", ".."), ("a/x", "../.."), ("a/x", "."), ("a/x", "../b"), ("0", "b"), ("0", ".")],
+)
+def test_a_link_brings_in_no_other_class(link, target, save, here, caplog):
+    for name in "s/a/1.png", "s/b/1.png", "elsewhere/1.png":
+        save(name, b"")
+    (here / "s/c").symlink_to(here / "elsewhere")  # this one is a class
+    clean = classes_in(here / "s"), pictures_in(here / "s")
+    assert list(clean[0]) == ["a", "b", "c"]
+    (here / "s" / link).symlink_to(target)
+    assert (classes_in(here / "s"), pictures_in(here / "s")) == clean
+    assert "passed over" in caplog.text
+
+
 def test_colour_survives_cmyk_and_palettes(save):
     flag = Image.fromarray(np.uint8([[[255, 0, 0], [0, 0, 255]]]).repeat(2, axis=0))
     for file in save("a.tif", flag.convert("CMYK")), save("a.gif", flag.convert("P")):
