@@ -1,16 +1,17 @@
 """`tinymatch NAME ...` is `python -m tinymatch.NAME ...`."""
 
-import argparse
 import importlib
 import sys
-from importlib.metadata import version
+
+from tinymatch.command_line import Parser
+from tinymatch.version import __version__
 
 COMMANDS = ("train", "evaluate", "predict", "gradcheck", "reproduce")
 
 
 def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("tinymatch", description="Few-shot learning from scratch.")
-    parser.add_argument("--version", action="version", version=version("tinymatch"))
+    parser = Parser("tinymatch", description="Few-shot learning from scratch.")
+    parser.add_argument("--version", action="version", version=__version__)
     parser.add_argument("command", choices=COMMANDS, help="each has a --help of its own")
     argv = sys.argv[1:] if argv is None else argv
     command = parser.parse_args(argv[:1]).command

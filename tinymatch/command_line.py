@@ -1,19 +1,48 @@
-"""What the commands share: a user's mistake is a short message and an exit status."""
+"""What the commands share: UTF-8 output, and a user's mistake as a message and an exit status."""
 
+import argparse
+import io
+import os
 import sys
 from collections.abc import Callable
+from typing import Any
 
 from data_tools import DataError
 from tinymatch.errors import TinymatchError
 
 
+class Parser(argparse.ArgumentParser):
+    """Every command's parser. From the moment it reads the arguments, output is UTF-8."""
+
+    def parse_known_args(self, *given: Any, **named: Any) -> Any:
+        _use_utf8()  # --help is printed from in here
+        return super().parse_known_args(*given, **named)
+
+
 def exit_status(command: Callable[[], int | None]) -> int:
+    _use_utf8()
     try:
-        return command() or 0
-    except (TinymatchError, DataError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        status = command() or 0
+        sys.stdout.flush()  # so that a full disk behind `>` is reported here
+        return status
+    except (TinymatchError, DataError) as error:
+        message = str(error)
+    except BrokenPipeError:  # `| head` has had enough, and Python would try again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        message = f"{where}{error.strerror}." if error.strerror else str(error)
     except MemoryError:
-        print("error: Out of memory. Use fewer or smaller images at a time.", file=sys.stderr)
+        message = "Out of memory. Use fewer or smaller images at a time."
     except KeyboardInterrupt:
         return 130
+    print(f"error: {message}", file=sys.stderr)
     return 1
+
+
+def _use_utf8() -> None:
+    """A pipe on Windows has an old code page, with no α and few of the world's scripts."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
