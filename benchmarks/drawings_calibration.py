@@ -9,10 +9,10 @@ import numpy as np
 
 from data_tools.episodes import Array
 from tinymatch import load_dataset
+from tinymatch.engines import on_engine
+from tinymatch.evaluation.episodes import score_episodes
 from tinymatch.layers import attend, one_hot
 from tinymatch.training import Checkpoint
-from tinymatch.training.engine import on_engine
-from tinymatch.training.evaluation import score_episodes
 
 # name: (way, shot, alphabets in an episode; 0 = any)
 TASKS = {

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import replace
 
-from tinymatch.training.checkpoints import BUNDLED, Checkpoint
+from tinymatch.checkpoints.format import BUNDLED, Checkpoint
 
 
 def ship(run: str) -> None:

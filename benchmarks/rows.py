@@ -7,7 +7,7 @@ import numpy as np
 
 from data_tools import Dataset, Split
 from tinymatch import Config
-from tinymatch.training.presets import FCE, MODELS
+from tinymatch.recipes.presets import FCE, MODELS
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ import numpy as np
 from benchmarks.rows import OMNIGLOT_TEST, ROWS
 from data_tools import Dataset, Split
 from tinymatch import Config, FewShotModel, Trainer, build_model, measure_accuracy
-from tinymatch.training.engine import cores_for
-from tinymatch.training.evaluation import score_episodes
+from tinymatch.engines import cores_for
+from tinymatch.evaluation.episodes import adapted
 
 
 class OurTrainer(Trainer):
@@ -35,7 +35,8 @@ class OurTrainer(Trainer):
     def infer(self) -> Any:
         """One episode's scores, by the code that evaluation runs."""
         with cores_for(self.model, self.config.run.engine):
-            return list(score_episodes(self.model, self.source.items, self._drawn))
+            batches = adapted(self.model, self.source.items, self._drawn)
+            return [task.score(queries) for _, task, queries in batches]
 
     def device_bytes(self) -> float:
         return float(self.xp.get_default_memory_pool().total_bytes())

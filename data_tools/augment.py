@@ -49,16 +49,34 @@ class Augmentation:
             raise DataError(f"jitter must be from 0 to under 1 (try 0.15), not {self.jitter}.")
         check_at_least(0, shift=self.shift)
 
+    def draw(self, rng: np.random.Generator, n: int) -> "Distortions":
+        """The random numbers for n images, on the host."""
+        flips = shifts = None
+        if self.flip or self.shift:
+            flips = rng.random(n) < (0.5 if self.flip else 0)
+            shifts = rng.integers(-self.shift, self.shift + 1, size=(n, 2))
+        return Distortions(
+            flips, shifts, random_affines(rng, n, self.jitter) if self.jitter else None
+        )
+
     def apply(self, images: Array, rng: np.random.Generator, xp: ModuleType = np) -> Array:
         """Augment float images of shape (n, height, width, channels)."""
-        if self.flip or self.shift:
+        return self.draw(rng, len(images))(images, xp=xp)
+
+
+@dataclass(frozen=True)
+class Distortions:
+    """What was drawn for each image of a batch. Call it on the batch."""
+
+    flips: Array | None
+    shifts: Array | None
+    affines: Array | None
+
+    def __call__(self, images: Array, xp: ModuleType = np) -> Array:
+        if self.flips is not None and self.shifts is not None:
             _check_images(images)
-            flips = rng.random(len(images)) < (0.5 if self.flip else 0)
-            shifts = rng.integers(-self.shift, self.shift + 1, size=(len(images), 2))
-            images = flip_and_shift(images, flips, shifts, xp)
-        if self.jitter:
-            images = warp(images, random_affines(rng, len(images), self.jitter), xp)
-        return images
+            images = flip_and_shift(images, self.flips, self.shifts, xp)
+        return images if self.affines is None else warp(images, self.affines, xp)
 
 
 def random_affines(rng: np.random.Generator, n: int, jitter: float = 0.15) -> Array:

@@ -46,13 +46,17 @@ def load_episode(
     rng: np.random.Generator | None = None,
 ) -> Episode:
     """Turn an episode of indices into one of items, with everything on `xp`."""
+    indices = np.concatenate([episode.support.ravel(), episode.query.ravel()])  # one large load
+    return filled(episode, load_items(items, indices, xp, augmentation, rng), xp)
+
+
+def filled(episode: Episode, batch: Array, xp: ModuleType = np) -> Episode:
+    """The episode with a batch in place of its indices: the support's items, then the queries'."""
     support, query = episode.support, episode.query
-    indices = np.concatenate([support.ravel(), query.ravel()])  # one large load, not two small
-    batch = load_items(items, indices, xp, augmentation, rng)
     return Episode(
-        batch[: support.size].reshape(support.shape + items.shape[1:]),
+        batch[: support.size].reshape(support.shape + batch.shape[1:]),
         xp.asarray(episode.support_labels),
-        batch[support.size :].reshape(query.shape + items.shape[1:]),
+        batch[support.size :].reshape(query.shape + batch.shape[1:]),
         xp.asarray(episode.query_labels),
         episode.way,
     )

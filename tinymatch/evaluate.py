@@ -7,10 +7,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tinymatch import backend
+from tinymatch.checkpoints import Checkpoint
 from tinymatch.command_line import exit_status
-from tinymatch.training import Checkpoint, load_dataset, measure_accuracy
-from tinymatch.training.building import Inputs
-from tinymatch.training.config import DATASETS
+from tinymatch.evaluation import measure_accuracy
+from tinymatch.recipes import load_dataset
+from tinymatch.recipes.building import Inputs
+from tinymatch.recipes.config import DATASETS
 
 
 def make_parser() -> argparse.ArgumentParser:

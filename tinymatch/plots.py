@@ -18,7 +18,7 @@ def plot_curves(history: list[dict[str, Any]]) -> Figure:
     loss, accuracy, scale = figure.subplots(1, 3, sharex=True)
 
     def series(key: str) -> tuple[Array, Array]:
-        rows = [row for row in history if key in row]
+        rows = [row for row in history if row.get(key) is not None]
         return np.array([row["step"] for row in rows]), np.array([row[key] for row in rows])
 
     loss.plot(*series("loss"), label="training")

@@ -12,10 +12,10 @@ from tqdm import tqdm
 
 from data_tools import DataError
 from data_tools.listing import classes_in, is_note, pictures_in, unwrapped
-from tinymatch.answers import Answer, as_csv, as_json, as_table
-from tinymatch.classifier import Classifier
 from tinymatch.command_line import exit_status
 from tinymatch.errors import TinymatchError
+from tinymatch.prediction.answers import Answer, as_csv, as_json, as_table
+from tinymatch.prediction.classifier import Classifier
 
 BATCH = 250  # queries in memory at once
 SHEET_ROWS = 40
@@ -127,7 +127,7 @@ def run(args: argparse.Namespace) -> int:
     for failure in failed:
         print(f"error: {failure.file}: {failure.error}", file=sys.stderr)
     if sheet:
-        from tinymatch.sheet import save_sheet  # Matplotlib is slow to import
+        from tinymatch.prediction.sheet import save_sheet  # Matplotlib is slow to import
 
         save_sheet(sheet, answers[:SHEET_ROWS], classifier.preprocessing)
         cut = f", with the first {SHEET_ROWS} queries" if len(answers) > SHEET_ROWS else ""

@@ -7,12 +7,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from tinymatch.checkpoints.run_folder import RunFolder
+from tinymatch.checkpoints.starting import inherit
 from tinymatch.command_line import exit_status
 from tinymatch.errors import TinymatchError
-from tinymatch.training import Config, preset, train_and_test
-from tinymatch.training.presets import MODELS, PRESETS, with_model
-from tinymatch.training.run_folder import RunFolder
-from tinymatch.training.starting import inherit
+from tinymatch.recipes import Config, preset
+from tinymatch.recipes.presets import MODELS, PRESETS, with_model
+from tinymatch.training import train_and_test
 
 # The settings that have a flag of their own name. --set reaches every one.
 FLAGS = (

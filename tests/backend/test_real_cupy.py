@@ -23,7 +23,7 @@ def test_functions_and_their_keywords(standin):
 def test_ufuncs(standin):
     for name in standin.UFUNCS:
         assert isinstance(getattr(cupy, name), cupy.ufunc), name
-    assert callable(cupy.add.at)
+    assert all(map(callable, (cupy.add.at, cupy.maximum.at, cupy.linalg.solve)))
 
 
 def test_array_methods_and_their_keywords(standin):

@@ -11,7 +11,7 @@ import pytest
 
 import tinymatch
 from tinymatch import train
-from tinymatch.training.presets import PRESETS
+from tinymatch.recipes.presets import PRESETS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

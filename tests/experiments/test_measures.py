@@ -5,7 +5,6 @@ import pytest
 from scipy.spatial import KDTree
 
 import tinymatch as tm
-from data_tools import Episode
 from tinymatch.experiments import fine_tuning
 from tinymatch.experiments.lake import error_rate, ink_points, modified_hausdorff
 from tinymatch.experiments.views import with_views
@@ -24,9 +23,9 @@ def test_it_does_not_matter_where_the_ink_lies(rng):
 
 def test_the_error_of_400_answers_has_wilsons_interval():
     labels = np.tile(np.arange(20), (20, 1))
-    scores = np.tile(np.eye(20)[::-1], (20, 1, 1))
-    scores[0] = np.eye(20)  # one run all wrong
-    cell = error_rate(scores, Episode(None, labels[:, ::-1], None, labels, 20))
+    scores = np.tile(np.eye(20), (20, 1, 1))
+    scores[0] = np.eye(20)[::-1]  # one run all wrong
+    cell = error_rate(scores, labels)
     assert (cell.value, cell.low, cell.high) == pytest.approx((0.05, 0.0326, 0.0760), abs=1e-4)
 
 

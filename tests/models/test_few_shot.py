@@ -6,7 +6,7 @@ import pytest
 import tinymatch as tm
 from data_tools import Split, sample_episode
 from tinymatch.checking.cases import unsettled
-from tinymatch.training.building import Inputs
+from tinymatch.recipes.building import Inputs
 
 KINDS = {
     "matching": {},

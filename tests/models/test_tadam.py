@@ -3,9 +3,9 @@ import pytest
 
 import tinymatch as tm
 from data_tools import sample_episode
+from tinymatch.evaluation.episodes import score_episodes
 from tinymatch.layers import Scale, attention_loss, euclidean, one_hot, softmax
-from tinymatch.training.building import Inputs
-from tinymatch.training.evaluation import score_episodes
+from tinymatch.recipes.building import Inputs
 from tinymatch.training.schedules import cotraining_chance
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from data_tools import Episode
 from tinymatch import build_model, preset
+from tinymatch.engines import on_engine
 from tinymatch.models import all_pairs_loss
-from tinymatch.training.building import Inputs
-from tinymatch.training.engine import on_engine
+from tinymatch.recipes.building import Inputs
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
 F = torch.nn.functional

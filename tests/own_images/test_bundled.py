@@ -10,7 +10,7 @@ from benchmarks.drawings_runs import validation_runs
 from data_tools import Preprocessing
 from examples.make import QUERIES, make
 from tinymatch import preset
-from tinymatch.training.checkpoints import BUNDLED, Checkpoint
+from tinymatch.checkpoints.format import BUNDLED, Checkpoint
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

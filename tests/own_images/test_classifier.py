@@ -6,8 +6,8 @@ from data_tools import DataError, Episode
 from data_tools.drawings import prepare_drawing
 from data_tools.omniglot import resize_drawing
 from tinymatch import Classifier, TinymatchError, build_model, preset
+from tinymatch.recipes.building import Inputs
 from tinymatch.training import Checkpoint
-from tinymatch.training.building import Inputs
 
 KINDS = {
     "matching": {},
@@ -60,7 +60,7 @@ def test_a_query_does_not_depend_on_the_others(checkpoint, task, monkeypatch):
     together = classifier.predict_proba(queries)
     alone = np.concatenate([classifier.predict_proba(query) for query in queries])
     np.testing.assert_allclose(alone, together, atol=1e-4)
-    monkeypatch.setattr("tinymatch.classifier.PIXELS_A_BATCH", 3 * 16**2)
+    monkeypatch.setattr("tinymatch.prediction.classifier.PIXELS_A_BATCH", 3 * 16**2)
     np.testing.assert_allclose(classifier.predict_proba(queries[::-1]), together[::-1], atol=1e-4)
 
 

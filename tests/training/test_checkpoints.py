@@ -6,8 +6,8 @@ import pytest
 
 import tinymatch as tm
 from data_tools import sample_episode
+from tinymatch.recipes.building import Inputs
 from tinymatch.training import Checkpoint
-from tinymatch.training.building import Inputs
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ import pytest
 
 import tinymatch as tm
 from data_tools import Dataset, Episode, Split, load_episode
+from tinymatch.checkpoints.format import FORMAT_VERSION
 from tinymatch.training import Checkpoint
-from tinymatch.training.checkpoints import FORMAT_VERSION
 
 RELEASED = Path(__file__).parent / "released"
 each_folder = pytest.mark.parametrize("folder", sorted(RELEASED.glob("v*")), ids=lambda f: f.name)

@@ -14,8 +14,8 @@ from tinymatch.checking.report import Report
 from tinymatch.layers import Layer
 from tinymatch.models.resnet import ResidualBlock
 from tinymatch.models.task_network import FilmGenerator
-from tinymatch.training import build_model, preset
-from tinymatch.training.building import Inputs
+from tinymatch.recipes import build_model, preset
+from tinymatch.recipes.building import Inputs
 
 Case = tuple[str, Callable[[], Report]]
 

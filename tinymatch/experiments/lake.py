@@ -9,12 +9,12 @@ from scipy.stats import binomtest
 from data_tools import Dataset, Episode, load_lake_runs
 from tinymatch import backend
 from tinymatch.backend import Array
+from tinymatch.engines import on_engine
+from tinymatch.evaluation.episodes import adapted
 from tinymatch.experiments.table import Cell, Row, Table
 from tinymatch.experiments.views import with_views
-from tinymatch.models import FewShotModel
-from tinymatch.training import Config, preset
-from tinymatch.training.engine import on_engine
-from tinymatch.training.evaluation import score_episodes
+from tinymatch.models import Model
+from tinymatch.recipes import Config, preset
 
 
 def table() -> Table:
@@ -51,10 +51,9 @@ def table() -> Table:
     )
 
 
-def error_rate(scores: Array, runs: Episode) -> Cell:
-    """From each query's score against each support item: (runs, queries, items)."""
-    answers = np.take_along_axis(runs.support_labels, scores.argmax(axis=2), axis=1)
-    wrong = answers != runs.query_labels
+def error_rate(scores: Array, truth: Array) -> Cell:
+    """From each query's score for each class: (runs, queries, way)."""
+    wrong = scores.argmax(axis=2) != truth
     low, high = binomtest(int(wrong.sum()), wrong.size).proportion_ci(method="wilson")
     return Cell(float(wrong.mean()), float(low), float(high))
 
@@ -70,7 +69,7 @@ def ink_points(image: Array) -> KDTree:
     return KDTree(points - points.mean(axis=0))
 
 
-def _hausdorff(_: FewShotModel, __: Dataset[Any], config: Config) -> list[Cell]:
+def _hausdorff(_: Model, __: Dataset[Any], config: Config) -> list[Cell]:
     runs = load_lake_runs(config.data.path or None, size=105)
     distances = []
     for support, queries in zip(runs.support, runs.query, strict=True):
@@ -78,13 +77,14 @@ def _hausdorff(_: FewShotModel, __: Dataset[Any], config: Config) -> list[Cell]:
         distances.append(
             [[modified_hausdorff(q, i) for i in items] for q in map(ink_points, queries)]
         )
-    return [error_rate(-np.array(distances), runs)]
+    return [error_rate(-np.array(distances), runs.query_labels)]  # item k is of class k
 
 
-def _matching(model: FewShotModel, _: Dataset[Any], config: Config) -> list[Cell]:
+def _matching(model: Model, _: Dataset[Any], config: Config) -> list[Cell]:
     runs = load_lake_runs(config.data.path or None, size=config.data.size)
     images = np.concatenate([runs.support, runs.query], axis=1)  # (runs, 2 · way, ...)
     support, query = np.split(np.arange(2 * runs.query_labels.size).reshape(len(images), -1), 2, 1)
     drawn = Episode(support, runs.support_labels, query, runs.query_labels, runs.way)
-    batches = score_episodes(on_engine(model), np.concatenate(images), drawn)
-    return [error_rate(np.concatenate([backend.to_host(s) for _, s in batches]), runs)]
+    batches = adapted(on_engine(model), np.concatenate(images), drawn)
+    scores = [backend.to_host(task.score(queries)) for _, task, queries in batches]
+    return [error_rate(np.concatenate(scores), runs.query_labels)]

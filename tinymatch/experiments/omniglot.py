@@ -1,14 +1,15 @@
 """The Matching Networks paper's Omniglot table, and our best recipe beneath it."""
 
-import math
 from typing import Any
 
 from data_tools import Dataset
+from tinymatch.evaluation import pixel_model
+from tinymatch.evaluation.accuracy import mean_and_ci95
 from tinymatch.experiments.fine_tuning import fine_tuned_accuracies
 from tinymatch.experiments.table import Cell, Row, Table, column_names, on_test_classes
 from tinymatch.experiments.views import with_views
-from tinymatch.models import FewShotModel
-from tinymatch.training import Config, pixel_model, preset
+from tinymatch.models import Model
+from tinymatch.recipes import Config, preset
 
 TASKS = (5, 1), (5, 5), (20, 1), (20, 5)
 MATCHING = 98.1, 98.9, 93.8, 98.5
@@ -94,14 +95,13 @@ def table() -> Table:
     )
 
 
-def _pixels(_: FewShotModel, dataset: Dataset[Any], config: Config) -> list[Cell]:
+def _pixels(_: Model, dataset: Dataset[Any], config: Config) -> list[Cell]:
     return on_test_classes(TASKS, nearest=1)(pixel_model(), dataset, config)
 
 
-def _fine_tuned(model: FewShotModel, dataset: Dataset[Any], config: Config) -> list[Cell]:
+def _fine_tuned(model: Model, dataset: Dataset[Any], config: Config) -> list[Cell]:
     cells, episodes = [], config.run.test_episodes
     for way, shot in TASKS:
         accuracies = fine_tuned_accuracies(model.encoder, dataset.test, way, shot, episodes)
-        mean, ci95 = accuracies.mean(), 1.96 * accuracies.std(ddof=1) / math.sqrt(episodes)
-        cells.append(Cell(float(mean), float(mean - ci95), float(mean + ci95)))
+        cells.append(Cell.around(*mean_and_ci95(accuracies)))
     return cells

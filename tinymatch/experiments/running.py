@@ -10,12 +10,14 @@ from statistics import fmean
 from typing import Any
 
 from data_tools import Dataset
+from data_tools.files import written_whole
 from tinymatch import backend
+from tinymatch.checkpoints.run_folder import RunFolder
 from tinymatch.experiments.table import Row, Table
-from tinymatch.training import Config, Progress, Trainer, build_model, fit, load_dataset
-from tinymatch.training.checkpoints import written_whole
-from tinymatch.training.config import DataConfig
-from tinymatch.training.run_folder import RunFolder
+from tinymatch.models.model import scale_of
+from tinymatch.recipes import Config, build_model, load_dataset
+from tinymatch.recipes.config import DataConfig
+from tinymatch.training import Progress, Trainer, fit
 
 TIMED_STEPS = 3
 
@@ -73,7 +75,7 @@ class Job:
         model.to(backend.load(config.run.backend))
         result = {
             "cells": [asdict(cell) for cell in self.row.measure(model, dataset, config)],
-            "scale": model.head.scale.alpha,
+            "scale": scale_of(model),
             "images_seen": progress.images_seen,
             "seconds": progress.seconds,
             "cpu_seconds": progress.cpu_seconds,

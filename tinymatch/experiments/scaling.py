@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tinymatch.experiments.table import Row, Table, column_names, on_test_classes
-from tinymatch.training import preset
+from tinymatch.recipes import preset
 
 TASKS = ((5, 5),)
 FIXED = {"cosine": (1, 3, 10, 30, 100), "euclidean": (0.03, 0.1, 0.3, 1, 3, 10)}

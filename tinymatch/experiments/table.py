@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from data_tools import Dataset
-from tinymatch.models import FewShotModel
-from tinymatch.training import Config, measure_accuracy
+from tinymatch.evaluation import measure_accuracy
+from tinymatch.models import Model
+from tinymatch.recipes import Config
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,12 @@ class Cell:
     low: float
     high: float
 
+    @classmethod
+    def around(cls, value: float, ci95: float) -> "Cell":
+        return cls(value, value - ci95, value + ci95)
 
-Measure = Callable[[FewShotModel, Dataset[Any], Config], list[Cell]]  # a cell for each column
+
+Measure = Callable[[Model, Dataset[Any], Config], list[Cell]]  # a cell for each column
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def on_test_classes(tasks: Iterable[tuple[int, int]], nearest: int = 0) -> Measu
     """The usual measure: accuracy on test classes, for each (way, shot)."""
     tasks = tuple(tasks)
 
-    def measure(model: FewShotModel, dataset: Dataset[Any], config: Config) -> list[Cell]:
+    def measure(model: Model, dataset: Dataset[Any], config: Config) -> list[Cell]:
         episodes = config.run.test_episodes
         scores = [
             measure_accuracy(
@@ -71,7 +76,7 @@ def on_test_classes(tasks: Iterable[tuple[int, int]], nearest: int = 0) -> Measu
             )
             for way, shot in tasks
         ]
-        return [Cell(s.accuracy, s.accuracy - s.ci95, s.accuracy + s.ci95) for s in scores]
+        return [Cell.around(s.accuracy, s.ci95) for s in scores]
 
     return measure
 

@@ -1,7 +1,7 @@
 """TADAM's ablation on FC100: what the scale, co-training and task conditioning are each worth."""
 
 from tinymatch.experiments.table import Row, Table, column_names, on_test_classes
-from tinymatch.training import Config, preset
+from tinymatch.recipes import Config, preset
 
 SHOTS = 1, 5, 10
 VARIANTS = {  # name, then whether it has α, co-training and conditioning, then as published

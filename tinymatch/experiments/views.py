@@ -1,5 +1,7 @@
 """Test-time augmentation: embed several distorted views of an image, and average."""
 
+from typing import Any
+
 import numpy as np
 
 from data_tools import random_affines, warp
@@ -22,5 +24,5 @@ class AveragedViews(Layer):
         return sum(normalise(self.encoder.infer(view))[0] for view in (images, *warped))
 
 
-def with_views(model: FewShotModel, views: int = 8, jitter: float = 0.1) -> FewShotModel:
+def with_views(model: Any, views: int = 8, jitter: float = 0.1) -> FewShotModel:
     return FewShotModel(AveragedViews(model.encoder, views, jitter), model.head)

@@ -1,7 +1,7 @@
 """One-shot words on Penn Treebank."""
 
 from tinymatch.experiments.table import Row, Table, column_names, on_test_classes
-from tinymatch.training import preset
+from tinymatch.recipes import preset
 
 TASKS = (5, 1), (5, 2), (5, 3)
 

@@ -37,7 +37,7 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
         if type(node) is dict:
             named = {key: rebuild(child) for key, child in node.items()}
             return node if all(named[key] is node[key] for key in node) else named
-        if not isinstance(node, Layer):
+        if not isinstance(node, Layer) or node.textbook_only:
             return node
         if id(node) not in twins:
             twins[id(node)] = node
@@ -85,7 +85,7 @@ def _is_plain(unit: ConvNorm, kernel: int = 3) -> bool:
 
 def _first_layer(layer: object) -> object:
     """The layer that reads the data. Any other may have a layer before it that needs its dx."""
-    if isinstance(layer, FewShotModel):
+    if isinstance(layer, FewShotModel) and layer.is_standard():
         return _first_layer(layer.encoder)
     if type(layer) is Sequential and layer.steps:
         return _first_layer(layer.steps[0])

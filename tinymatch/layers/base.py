@@ -10,7 +10,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
-from typing import Any, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 
@@ -48,12 +48,21 @@ class Layer:
     """Finds the parameters among a layer's attributes, and names them by their path."""
 
     forward: Callable[..., tuple[Any, Backward]]
+    # Methods that give more cheaply what these others would.
+    shortcuts: ClassVar[dict[str, tuple[str, ...]]] = {"infer": ("forward",)}
+    textbook_only = False  # if true, no engine swaps anything inside this layer
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """What a subclass overrides is what runs: an inherited shortcut round it is dropped."""
+        super().__init_subclass__(**options)
+        for name, skipped in cls.shortcuts.items():
+            owners = [base for base in cls.__mro__ if name in vars(base)]
+            if len(owners) > 1 and overrides(cls, owners[0], *skipped):
+                setattr(cls, name, vars(owners[-1])[name])
 
     def __call__(self, *inputs: Any, **options: Any) -> tuple[Any, Backward]:
-        """Run `forward`. Any layer may be told `training=`; only those that ask for it hear it."""
-        if not _has_modes(type(self).forward):
-            options.pop("training", None)
-        return self.forward(*inputs, **options)
+        """Run `forward`. Any layer may be told `training=`; one that cannot take it is not."""
+        return in_mode(self.forward, *inputs, **options)
 
     def infer(self, *inputs: Any, **options: Any) -> Array:
         """The output alone, in evaluation mode. Nothing is kept for a backward pass."""
@@ -100,9 +109,25 @@ class Layer:
             buffer.value[...] = backend.move(arrays[name], backend.of(buffer.value))
 
 
-@functools.cache
+def overrides(cls: type, base: type, *names: str) -> bool:
+    """Does `cls` replace any of these methods of `base`?"""
+    nearer = cls.__mro__[: cls.__mro__.index(base)]
+    return any(name in vars(each) for each in nearer for name in names)
+
+
+def in_mode(
+    forward: Callable[..., tuple[Any, Backward]], *inputs: Any, **options: Any
+) -> tuple[Any, Backward]:
+    """Call a layer, a method or a function, without `training` if it has no such argument."""
+    if not (isinstance(forward, Layer) or _has_modes(getattr(forward, "__func__", forward))):
+        options.pop("training", None)
+    return forward(*inputs, **options)
+
+
+@functools.lru_cache(maxsize=1024)
 def _has_modes(forward: Callable[..., Any]) -> bool:
-    return "training" in inspect.signature(forward).parameters
+    arguments = inspect.signature(forward).parameters.values()
+    return any(a.name == "training" or a.kind is a.VAR_KEYWORD for a in arguments)
 
 
 def _walk(path: str, node: object) -> Iterator[tuple[str, Buffer]]:

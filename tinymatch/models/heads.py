@@ -2,20 +2,68 @@
 
 A head takes query (tasks, queries, d), support (tasks, items, d) and the support's one-hot
 labels (tasks, items, way). It scores each query against its *voters*: every support item, or one
-prototype a class. The softmax of those scores is the attention that each voter gets.
+summary a class. The softmax of those scores is the attention that each voter gets.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, ClassVar
 
 from tinymatch import backend
 from tinymatch.backend import Array
-from tinymatch.layers import AttLSTM, Backward, BiLSTM, Layer, Scale, class_means, cosine
+from tinymatch.layers import (
+    AttLSTM,
+    Backward,
+    BiLSTM,
+    Layer,
+    Scale,
+    class_means,
+    cosine,
+    one_hot,
+)
+from tinymatch.layers.base import in_mode
+from tinymatch.models.model import one_voter_a_class
+from tinymatch.models.task import Similarity
 
-Similarity: TypeAlias = Callable[[Array, Array], tuple[Array, Backward]]
+CLASSES_A_BLOCK = 256
 
 
-class Matching(Layer):
+class Head(Layer):
+    """Two steps, each with its backward pass. Either may take `training`.
+
+    summary = summarise(support, labels)      all that depends on the support set alone
+    scores  = compare(query, summary)         each query by itself
+    """
+
+    summarise: Callable[..., tuple[Any, Backward]]
+    compare: Callable[..., tuple[Array, Backward]]
+    shortcuts: ClassVar = Layer.shortcuts | {"remember": ("summarise", "voters")}
+
+    def forward(
+        self, query: Array, support: Array, labels: Array, training: bool = False
+    ) -> tuple[Array, Backward]:
+        summary, summary_backward = in_mode(self.summarise, support, labels, training=training)
+        scores, compare_backward = in_mode(self.compare, query, summary, training=training)
+
+        def backward(dscores: Array) -> tuple[Array, Array]:
+            dquery, dsummary = compare_backward(dscores)
+            return dquery, summary_backward(dsummary)
+
+        return scores, backward
+
+    def voters(self, labels: Array) -> Array:
+        """The one-hot class of each column of the scores."""
+        return one_voter_a_class(labels)
+
+    def remember(self, support: Array, labels: Array, way: int) -> tuple[Any, Array]:
+        """The summary, and each voter's class, from integer labels.
+
+        One-hot labels grow with the square of the classes, so our heads have ways round them.
+        """
+        members = one_hot(labels, way)
+        return self.summarise(support, members)[0], self.voters(members).argmax(axis=2)
+
+
+class Matching(Head):
     """score_i = α · c(f(x, S), g(x_i, S)) (Vinyals et al. 2016).
 
     `support_context` is g and `query_context` is f: the two halves of full context embeddings.
@@ -32,28 +80,33 @@ class Matching(Layer):
         self.similarity, self.scale = similarity, scale or Scale(20)
         self.support_context, self.query_context = support_context, query_context
 
-    def forward(self, query: Array, support: Array, labels: Array) -> tuple[Array, Backward]:
+    def summarise(
+        self, support: Array, labels: Array, training: bool = False
+    ) -> tuple[Array, Backward]:
         if self.support_context:
-            support, g_backward = self.support_context(support)
+            return in_mode(self.support_context, support, training=training)
+        return support, lambda dsupport: dsupport
+
+    def compare(self, query: Array, g: Array, training: bool = False) -> tuple[Array, Backward]:
         if self.query_context:
-            query, f_backward = self.query_context(query, support)
-        alike, similarity_backward = self.similarity(query, support)
+            query, f_backward = in_mode(self.query_context, query, g, training=training)
+        alike, similarity_backward = in_mode(self.similarity, query, g, training=training)
         scores, scale_backward = self.scale(alike)
 
         def backward(dscores: Array) -> tuple[Array, Array]:
-            dquery, dsupport = similarity_backward(scale_backward(dscores))
+            dquery, dg = similarity_backward(scale_backward(dscores))
             if self.query_context:
-                dquery, dsupport_read = f_backward(dquery)
-                dsupport = dsupport + dsupport_read  # g was matched against, and read by f
-            if self.support_context:
-                dsupport = g_backward(dsupport)
-            return dquery, dsupport
+                dquery, dg_read = f_backward(dquery)
+                dg = dg + dg_read  # g was matched against, and read by f
+            return dquery, dg
 
         return scores, backward
 
     def voters(self, labels: Array) -> Array:
-        """The one-hot class of each column of the scores."""
         return labels
+
+    def remember(self, support: Array, labels: Array, way: int) -> tuple[Array, Array]:
+        return self.summarise(support, None)[0], labels
 
 
 class Prototypes(Matching):
@@ -62,17 +115,33 @@ class Prototypes(Matching):
     That is matching against a support set of one prototype a class.
     """
 
-    def forward(self, query: Array, support: Array, labels: Array) -> tuple[Array, Backward]:
+    def summarise(
+        self, support: Array, labels: Array, training: bool = False
+    ) -> tuple[Array, Backward]:
         prototypes, means_backward = class_means(support, labels)
-        scores, matching_backward = super().forward(query, prototypes, self.voters(labels))
+        g, g_backward = super().summarise(prototypes, None, training)
 
-        def backward(dscores: Array) -> tuple[Array, Array]:
-            dquery, dprototypes = matching_backward(dscores)
-            return dquery, means_backward(dprototypes)
+        def backward(dg: Array) -> Array:
+            return means_backward(g_backward(dg))
 
-        return scores, backward
+        return g, backward
 
     def voters(self, labels: Array) -> Array:
-        xp = backend.of(labels)
-        tasks, _, way = labels.shape
-        return xp.broadcast_to(xp.eye(way, dtype=bool), (tasks, way, way))
+        return one_voter_a_class(labels)
+
+    def remember(self, support: Array, labels: Array, way: int) -> tuple[Array, Array]:
+        means, voters = class_by_class(lambda block: class_means(support, block)[0], labels, way)
+        return super().summarise(means, None)[0], voters
+
+
+def class_by_class(
+    summarise: Callable[[Array], Array], labels: Array, way: int
+) -> tuple[Array, Array]:
+    """`remember`, where a class's summary (tasks, way, d) needs its own column of labels alone."""
+    xp = backend.of(labels)
+    classes = xp.arange(way)
+    blocks = [
+        summarise(labels[..., None] == classes[start : start + CLASSES_A_BLOCK])
+        for start in range(0, way, CLASSES_A_BLOCK)
+    ]
+    return xp.concatenate(blocks, axis=1), xp.broadcast_to(classes, (len(labels), way))

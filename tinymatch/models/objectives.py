@@ -6,7 +6,10 @@ from data_tools import Episode
 from tinymatch import backend
 from tinymatch.backend import Array
 from tinymatch.layers import Backward, Layer, Sequential, attention_loss, one_hot
+from tinymatch.layers.base import overrides
 from tinymatch.models.few_shot import FewShotModel
+from tinymatch.models.heads import Matching, Prototypes
+from tinymatch.models.model import Model
 
 
 def all_pairs_loss(model: FewShotModel, episode: Episode) -> tuple[Array, Backward]:
@@ -20,7 +23,9 @@ def all_pairs_loss(model: FewShotModel, episode: Episode) -> tuple[Array, Backwa
     items = xp.concatenate([episode.support, episode.query], axis=1)
     labels = xp.concatenate([episode.support_labels, episode.query_labels], axis=1)
     embedded, embed_backward = model.embed(items, training=True)
-    scores, head_backward = model.head(embedded, embedded, one_hot(labels, episode.way))
+    scores, head_backward = model.head(
+        embedded, embedded, one_hot(labels, episode.way), training=True
+    )
     scores = xp.where(xp.eye(labels.shape[1], dtype=bool), -np.inf, scores)  # never oneself
     loss, loss_backward = attention_loss(scores, labels[:, :, None] == labels[:, None, :])
 
@@ -29,6 +34,18 @@ def all_pairs_loss(model: FewShotModel, episode: Episode) -> tuple[Array, Backwa
         embed_backward(as_query + as_support)
 
     return loss, backward
+
+
+def suits_all_pairs(model: Model) -> bool:
+    """Is the model a plain Matching Network, with no forward pass or loss of its own to skip?"""
+    if not isinstance(model, FewShotModel) or model.task_network:
+        return False
+    head = model.head
+    return (
+        not overrides(type(model), FewShotModel, "forward", "loss")
+        and isinstance(head, Matching)
+        and not (isinstance(head, Prototypes) or head.support_context or head.query_context)
+    )
 
 
 def classification_loss(

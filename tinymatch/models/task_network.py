@@ -70,10 +70,11 @@ class TaskNetwork(Layer):
             backwards.append((gamma_backward, beta_backward))
 
         def backward() -> Array:
-            return sum(
-                gamma_backward(film.gamma.grad) + beta_backward(film.beta.grad)
-                for film, (gamma_backward, beta_backward) in zip(films, backwards, strict=True)
-            )
+            dtask = 0
+            for film, (gamma_backward, beta_backward) in zip(films, backwards, strict=True):
+                dtask += gamma_backward(film.gamma.grad) + beta_backward(film.beta.grad)
+                film.zero_grad()  # handed on: a second backward pass must not hand them on again
+            return dtask
 
         return films, backward
 

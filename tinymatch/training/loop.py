@@ -16,14 +16,15 @@ from tqdm import tqdm
 
 from data_tools import Dataset
 from tinymatch import backend
+from tinymatch.checkpoints.format import Checkpoint
+from tinymatch.checkpoints.run_folder import RunFolder
+from tinymatch.checkpoints.starting import start_from
 from tinymatch.errors import TinymatchError
-from tinymatch.models import FewShotModel
-from tinymatch.training.building import Inputs, is_described_by
-from tinymatch.training.checkpoints import Checkpoint
-from tinymatch.training.config import Config
-from tinymatch.training.evaluation import measure_accuracy
-from tinymatch.training.run_folder import RunFolder
-from tinymatch.training.starting import start_from
+from tinymatch.evaluation.accuracy import measure_accuracy
+from tinymatch.models import Model
+from tinymatch.models.model import scale_of
+from tinymatch.recipes.building import Inputs, is_described_by
+from tinymatch.recipes.config import Config
 from tinymatch.training.trainer import Trainer
 
 REPORT_EVERY = 10  # steps between readings of the loss, each of which makes a GPU wait
@@ -46,7 +47,7 @@ class Progress:
 
 
 def fit(
-    model: FewShotModel,
+    model: Model,
     dataset: Dataset[Any],
     config: Config,
     *,
@@ -85,7 +86,7 @@ def fit(
 
 class _Loop:
     def __init__(
-        self, model: FewShotModel, dataset: Dataset[Any], config: Config, folder: RunFolder | None
+        self, model: Model, dataset: Dataset[Any], config: Config, folder: RunFolder | None
     ) -> None:
         run = config.run
         self.val_way = run.val_way or run.test_way
@@ -146,7 +147,7 @@ class _Loop:
         loss = sum(progress.recent_losses) / len(progress.recent_losses)
         progress.recent_losses = []
         row = {"step": progress.step, "images_seen": progress.images_seen, "loss": loss}
-        progress.history.append(row | {"scale": self.model.head.scale.alpha})
+        progress.history.append(row | {"scale": scale_of(self.model)})
         self.shown["loss"] = f"{loss:.3f}"
 
     def validate(self) -> None:

@@ -1,5 +1,6 @@
 """From gradients to new weights."""
 
+import operator
 from collections.abc import Iterable
 
 from tinymatch import backend
@@ -10,41 +11,55 @@ from tinymatch.layers import Parameter
 class Optimiser:
     """Lays all parameters end to end, so that an update is a few operations on two long arrays.
 
-    Each parameter's value and gradient become views into those. Move a model to its backend and
-    dtype before making its optimiser.
+    Each parameter's value and gradient become views into those. Move a model to its backend
+    before making its optimiser.
     """
 
     def __init__(self, parameters: Iterable[Parameter]) -> None:
         self.parameters = sorted(parameters, key=lambda p: p.value.ndim < 2)  # weights first
-        xp = self.xp = backend.of(self.parameters[0].value)
-        self.values = xp.concatenate([p.value.ravel() for p in self.parameters])
-        self.grads = xp.concatenate([p.grad.ravel() for p in self.parameters])
+        self.xp = backend.of(self.parameters[0].value)
+        self.weights = slice(0, sum(p.value.size for p in self.parameters if p.value.ndim >= 2))
+        self.updates = 0
+        self.memory: dict[str, Array] = {}  # what a checkpoint must keep
+        self._views: list[Array] = []
+        self.hold()
+
+    def hold(self) -> None:
+        """Lay the parameters out, unless they still lie here. Another optimiser, or `Layer.to`,
+        may have moved them since."""
+        arrays = [array for p in self.parameters for array in (p.value, p.grad)]
+        if self._views and all(map(operator.is_, arrays, self._views)):
+            return
+        arrays = [backend.move(array, self.xp).ravel() for array in arrays]
+        self.values, self.grads = (self.xp.concatenate(arrays[k::2]) for k in (0, 1))
         start = 0
         for p in self.parameters:
             shape, end = p.value.shape, start + p.value.size
             p.value = self.values[start:end].reshape(shape)
             p.grad = self.grads[start:end].reshape(shape)
             start = end
-        self.weights = slice(0, sum(p.value.size for p in self.parameters if p.value.ndim >= 2))
-        self.updates = 0
-        self.memory: dict[str, Array] = {}  # what a checkpoint must keep
+        self._views = [array for p in self.parameters for array in (p.value, p.grad)]
 
     def decay(self, strength: float) -> None:
         """Add the gradient of strength · ½‖W‖². Biases, γ, β and α are spared."""
+        self.hold()
         self.grads[self.weights] += strength * self.values[self.weights]
 
     def shrink(self, fraction: float) -> None:
         """Decay the same weights directly, out of the reach of Adam's rescaling (as in AdamW)."""
+        self.hold()
         self.values[self.weights] *= 1 - fraction
 
     def clip(self, limit: float, each: bool = False) -> None:
         """Shrink the whole gradient, or `each` tensor's, to a norm of at most `limit`."""
+        self.hold()
         for grad in [p.grad for p in self.parameters] if each else [self.grads]:
             norm = self.xp.sqrt((grad * grad).sum())
             grad *= limit / self.xp.maximum(norm, limit)  # no `if`: a GPU would have to wait
 
     def step(self, rate: float) -> None:
         """Move the parameters downhill, and clear their gradients for the next step."""
+        self.hold()
         self.updates += 1
         self.values -= rate * self.direction()
         self.grads.fill(0)

@@ -2,7 +2,7 @@
 
 import math
 
-from tinymatch.training.config import OptimiserConfig
+from tinymatch.recipes.config import OptimiserConfig
 
 
 def learning_rate(settings: OptimiserConfig, step: int, steps: int) -> float:

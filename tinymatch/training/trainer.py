@@ -1,29 +1,45 @@
 """One training step: draw an episode, run it forward and backward, and update."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from data_tools import Augmentation, Dataset, Split, load_episode, load_items
+from data_tools import Augmentation, Dataset, Episode, Split, gather
+from data_tools.batches import filled
 from tinymatch import backend
 from tinymatch.backend import Array
+from tinymatch.engines import cores_for, on_engine
 from tinymatch.errors import TinymatchError
-from tinymatch.models import FewShotModel, Prototypes, all_pairs_loss, classification_loss
-from tinymatch.training.config import Config
-from tinymatch.training.datasets import augmentation_of
-from tinymatch.training.engine import cores_for, on_engine
+from tinymatch.layers import Backward
+from tinymatch.models import Model, all_pairs_loss, classification_loss
+from tinymatch.models.objectives import suits_all_pairs
+from tinymatch.recipes import Config
+from tinymatch.recipes.datasets import augmentation_of
 from tinymatch.training.optimisers import SGD, Adam, Muon
 from tinymatch.training.schedules import cotraining_chance, learning_rate
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What one update learns from, as a few small arrays on the host."""
+
+    indices: Array
+    labels: Episode | Array  # an episode of those indices, or each item's training class
+    distortions: Callable[..., Array] | None
+    rate: float
 
 
 class Trainer:
     """Moves a model and its training items to the config's backend, and trains it in place."""
 
-    def __init__(self, model: FewShotModel, dataset: Dataset[Any], config: Config) -> None:
+    def __init__(self, model: Model, dataset: Dataset[Any], config: Config) -> None:
         _check(model, dataset, config)
         self.config, self.source = config, dataset.train
         self.xp = backend.load(config.run.backend)
-        self.model = on_engine(model.to(self.xp), config.run.engine)
+        self.model: Any = on_engine(model.to(self.xp), config.run.engine)
         self.items = self.xp.asarray(dataset.train.items)
         algorithm = {"adam": Adam, "sgd": SGD, "muon": Muon}[config.optimiser.algorithm]
         self.optimiser = algorithm(model.parameters().values(), config.optimiser.momentum)
@@ -39,61 +55,74 @@ class Trainer:
 
     def step(self) -> Array:
         """Take one step, and return its loss. On a GPU the loss stays there until it is read."""
-        run = self.config.run
-        # A step's random numbers depend on the seed and its number alone, so a resumed run
-        # needs no saved generator.
-        rng = np.random.default_rng([run.seed, 1, self.steps_done])
-        with cores_for(self.model, run.engine):
-            if self.steps_done < self.config.episode.pretrain_steps:
-                loss = self._learn_from_classes(rng)
-            else:
-                chance = cotraining_chance(self.steps_done, max(run.steps, 1))
-                if self.config.model.cotraining and rng.random() < chance:
-                    self._learn_from_classes(rng)
-                loss = self._learn_from_episode(rng)
+        return self.update(self.draw())
+
+    def draw(self) -> list[Batch]:
+        """The step's first half, on the host: every random choice, and the rate.
+
+        They depend on the seed and the step's number alone, so resuming needs no saved generator.
+        """
+        config, step, steps = self.config, self.steps_done, max(self.config.run.steps, 1)
+        rng, size = np.random.default_rng([config.run.seed, 1, step]), config.episode
+        rate, augmentation = learning_rate(config.optimiser, step, steps), self.augmentation
+
+        def batch(indices: Array, labels: Episode | Array) -> Batch:
+            distortions: Callable[..., Array] | None = None
+            if type(augmentation) is Augmentation:
+                distortions = augmentation.draw(rng, len(indices))
+            elif augmentation:  # a subclass's own `apply` draws as it goes
+                distortions = partial(augmentation.apply, rng=rng)
+            return Batch(indices, labels, distortions, rate)
+
+        batches, pretraining = [], step < size.pretrain_steps
+        if pretraining or (
+            config.model.cotraining and rng.random() < cotraining_chance(step, steps)
+        ):
+            chosen = rng.integers(len(self.items), size=size.auxiliary_batch)
+            batches.append(batch(chosen, self.source.labels[chosen]))
+        if not pretraining:
+            drawn = self.source.draw(
+                rng, size.way, size.shot, size.queries, size.tasks, size.groups
+            )
+            batches.append(
+                batch(np.concatenate([drawn.support.ravel(), drawn.query.ravel()]), drawn)
+            )
+        return batches
+
+    def update(self, batches: list[Batch]) -> Array:
+        """The second half, array code alone: learn from each batch. Returns the last one's loss."""
+        settings, optimiser = self.config.optimiser, self.optimiser
+        with cores_for(self.model, self.config.run.engine):
+            for batch in batches:
+                loss, backward = self._loss(batch)
+                backward()
+                del backward  # and with it the activations, before the next batch makes its own
+                if settings.weight_decay:
+                    optimiser.decay(settings.weight_decay)
+                if settings.clip:
+                    optimiser.clip(settings.clip, settings.clip_each)
+                if settings.shrink:
+                    optimiser.shrink(batch.rate * settings.shrink)
+                optimiser.step(batch.rate)
+                self.images_seen += len(batch.indices)
         self.steps_done += 1
         return loss
 
-    def _learn_from_episode(self, rng: np.random.Generator) -> Array:
-        size = self.config.episode
-        drawn = self.source.draw(rng, size.way, size.shot, size.queries, size.tasks, size.groups)
-        episode = load_episode(self.items, drawn, self.xp, self.augmentation, rng)
-        loss, backward = (
-            all_pairs_loss(self.model, episode) if size.all_pairs else self.model.loss(episode)
-        )
-        backward()
-        self._update()
-        self.images_seen += drawn.support.size + drawn.query.size
-        return loss
-
-    def _learn_from_classes(self, rng: np.random.Generator) -> Array:
-        """An update on an ordinary batch, labelled with all the training classes."""
-        assert self.model.classifier
-        chosen = rng.integers(len(self.items), size=self.config.episode.auxiliary_batch)
-        items = load_items(self.items, chosen, self.xp, self.augmentation, rng)
-        labels = self.xp.asarray(self.source.labels[chosen])
-        loss, backward = classification_loss(
-            self.model.encoder, self.model.classifier, items, labels
-        )
-        backward()
-        self._update()
-        self.images_seen += len(chosen)
-        return loss
-
-    def _update(self) -> None:
-        settings = self.config.optimiser
-        rate = learning_rate(settings, self.steps_done, max(self.config.run.steps, 1))
-        if settings.weight_decay:
-            self.optimiser.decay(settings.weight_decay)
-        if settings.clip:
-            self.optimiser.clip(settings.clip, settings.clip_each)
-        if settings.shrink:
-            self.optimiser.shrink(rate * settings.shrink)
-        self.optimiser.step(rate)
+    def _loss(self, batch: Batch) -> tuple[Array, Backward]:
+        model, xp = self.model, self.xp
+        items = gather(self.items, batch.indices, xp)
+        if batch.distortions:
+            items = batch.distortions(items, xp=xp)
+        if not isinstance(batch.labels, Episode):
+            return classification_loss(
+                model.encoder, model.classifier, items, xp.asarray(batch.labels)
+            )
+        loss = partial(all_pairs_loss, model) if self.config.episode.all_pairs else model.loss
+        return loss(filled(batch.labels, items, xp))
 
 
-def _check(model: FewShotModel, dataset: Dataset[Any], config: Config) -> None:
-    size, head = config.episode, model.head
+def _check(model: Model, dataset: Dataset[Any], config: Config) -> None:
+    size = config.episode
     dataset.train.check(size.way, size.shot, size.queries, size.groups)
     if not model.parameters():
         raise TinymatchError("This model has no parameters, so there is nothing to train.")
@@ -102,9 +131,9 @@ def _check(model: FewShotModel, dataset: Dataset[Any], config: Config) -> None:
         raise TinymatchError(
             "Co-training and pre-training need fixed classes, and a model with a classifier."
         )
-    has_context = head.support_context or head.query_context or model.task_network
-    if size.all_pairs and (has_context or isinstance(head, Prototypes)):
+    if size.all_pairs and not suits_all_pairs(model):
         raise TinymatchError(
-            "With episode.all_pairs, prototypes, FCE or task conditioning would let a query see "
-            "itself. Use --set episode.all_pairs=false."
+            "episode.all_pairs suits a plain Matching Network only: any other model would let a "
+            "query see itself, or have its own forward pass skipped. "
+            "Use --set episode.all_pairs=false."
         )

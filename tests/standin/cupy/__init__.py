@@ -126,8 +126,10 @@ for _name, _keywords in FUNCTIONS.items():
     globals()[_name] = _strict(_name, getattr(_np, _name), _keywords)
 for _name in UFUNCS:
     globals()[_name] = _strict(_name, getattr(_np, _name), "out")
-globals()["add"].at = _strict("add.at", _np.add.at)
 special = SimpleNamespace(ndtr=_strict("ndtr", _ndtr))  # stands in for cupyx.scipy.special
+for _name in "add", "maximum":
+    globals()[_name].at = _strict(f"{_name}.at", getattr(_np, _name).at)
+linalg = SimpleNamespace(solve=_strict("solve", _np.linalg.solve))
 for _name, _keywords in METHODS.items():
     setattr(ndarray, _name, _strict(_name, getattr(_np.ndarray, _name), _keywords))
 

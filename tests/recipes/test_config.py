@@ -1,8 +1,8 @@
 import pytest
 
 from tinymatch import Config, TinymatchError, Trainer, build_model, load_dataset, preset
-from tinymatch.training.config import DATASETS, OptimiserConfig
-from tinymatch.training.presets import PRESETS
+from tinymatch.recipes.config import DATASETS, OptimiserConfig
+from tinymatch.recipes.presets import PRESETS
 from tinymatch.training.schedules import learning_rate
 
 

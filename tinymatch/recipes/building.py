@@ -14,12 +14,13 @@ from tinymatch.models import (
     Conv4,
     FewShotModel,
     Matching,
+    Model,
     Prototypes,
     ResNet12,
     TaskNetwork,
     WordEncoder,
 )
-from tinymatch.training.config import Config, ModelConfig
+from tinymatch.recipes.config import Config, ModelConfig
 
 # Cosines lie in [−1, 1] and need a large α. The other metrics grow with the embeddings.
 STARTING_SCALE = {"cosine": 20, "one_sided_cosine": 2, "euclidean": 2, "squared_euclidean": 0.1}
@@ -109,7 +110,7 @@ def _head(settings: ModelConfig, d: int, rng: np.random.Generator) -> Matching:
     return head
 
 
-def is_described_by(model: FewShotModel, config: Config, inputs: Inputs) -> bool:
+def is_described_by(model: Model, config: Config, inputs: Inputs) -> bool:
     """Would `build_model` give this very model, but for the values of its arrays?"""
     try:
         return bool(_outline(model) == _outline(build_model(config, inputs)))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tinymatch.errors import TinymatchError
-from tinymatch.training.config import Config
+from tinymatch.recipes.config import Config
 
 Settings = dict[str, Any]
 

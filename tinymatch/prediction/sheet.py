@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 
 from data_tools import Preprocessing
 from data_tools.images import read_image
-from tinymatch.answers import Answer, printable
+from tinymatch.prediction.answers import Answer, printable
 
 TILE, GAP, CAPTION, HEADING = 1.0, 0.25, 0.3, 0.55  # inches
 PAIR = 2 * TILE + GAP

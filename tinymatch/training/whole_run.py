@@ -6,20 +6,15 @@ from typing import Any
 
 from data_tools import Dataset
 from tinymatch import backend
-from tinymatch.layers import Sequential, flatten
-from tinymatch.models import FewShotModel
-from tinymatch.training.building import Inputs, build_model
-from tinymatch.training.config import Config
-from tinymatch.training.datasets import load_dataset
-from tinymatch.training.engine import is_fast
-from tinymatch.training.evaluation import measure_accuracy
+from tinymatch.checkpoints.run_folder import RunFolder
+from tinymatch.engines import is_fast
+from tinymatch.evaluation import measure_accuracy, pixel_model
+from tinymatch.models import Model
+from tinymatch.models.model import scale_of
+from tinymatch.recipes.building import Inputs, build_model
+from tinymatch.recipes.config import Config
+from tinymatch.recipes.datasets import load_dataset
 from tinymatch.training.loop import fit
-from tinymatch.training.run_folder import RunFolder
-
-
-def pixel_model() -> FewShotModel:
-    """The baseline that learns nothing: cosine similarity between the raw inputs."""
-    return FewShotModel(Sequential(flatten))
 
 
 def train_and_test(
@@ -46,7 +41,7 @@ def train_and_test(
         "best_step": progress.best_step,
         "steps": progress.step,
         "images_seen": progress.images_seen,
-        "scale": model.head.scale.alpha,
+        "scale": scale_of(model),
         "checkpoint": str(folder.model),
     }
     if model.task_network and run.eval_every:
@@ -56,7 +51,7 @@ def train_and_test(
     return result | {"seconds": earlier + time.perf_counter() - started}
 
 
-def _test(model: FewShotModel, dataset: Dataset[Any], config: Config) -> dict[str, Any]:
+def _test(model: Model, dataset: Dataset[Any], config: Config) -> dict[str, Any]:
     run = config.run
     episodes: dict[str, Any] = {
         "way": run.test_way,
@@ -80,9 +75,7 @@ def _test(model: FewShotModel, dataset: Dataset[Any], config: Config) -> dict[st
     }
 
 
-def _worth_of_conditioning(
-    model: FewShotModel, dataset: Dataset[Any], config: Config
-) -> dict[str, float]:
+def _worth_of_conditioning(model: Model, dataset: Dataset[Any], config: Config) -> dict[str, float]:
     """The same validation episodes twice: each told its own c̄, then another's."""
     run = config.run
     return {

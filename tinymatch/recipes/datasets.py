@@ -1,16 +1,13 @@
-"""From a config to its data, and from a checkpoint to the preprocessing that its data had."""
+"""From a config to its data."""
 
 from typing import Any
 
-from PIL import Image
-
 import data_tools
-from data_tools import Augmentation, Dataset, Preprocessing
+from data_tools import Augmentation, Dataset
 from data_tools.drawings import prepare_drawing
 from data_tools.redrawn import load_redrawn_glyphs
 from tinymatch.errors import TinymatchError
-from tinymatch.training.checkpoints import Checkpoint
-from tinymatch.training.config import Config
+from tinymatch.recipes.config import Config
 
 # A folder may have any preprocessing, and cards and text have none.
 SUITABLE_PREPROCESSING = {
@@ -75,24 +72,3 @@ def augmentation_of(config: Config) -> Augmentation | None:
     if data.augment and (data.jitter or data.flip or data.shift):
         return Augmentation(data.jitter, data.flip, data.shift)
     return None
-
-
-def preprocessing_of(checkpoint: Checkpoint) -> Preprocessing:
-    """What turns a picture into an input like those that the checkpoint was trained on."""
-    data, shape = checkpoint.config.data, checkpoint.inputs.shape
-    if len(shape) != 3:
-        raise TinymatchError(
-            f"This checkpoint was trained on {'text' if checkpoint.inputs.tokens else 'vectors'}, "
-            "and cannot read images. Use one trained on images, or the bundled weights."
-        )
-    if (data.dataset, data.preprocessing) == ("glyphs", "ink"):  # drawn large, then averaged
-        preprocessing = Preprocessing("ink", shape[0], Image.Resampling.BOX)
-    else:
-        preprocessing = Preprocessing(data.preprocessing, shape[0])
-    if preprocessing.shape != shape:  # it was trained on arrays that were made in some other way
-        raise TinymatchError(
-            f"This checkpoint reads arrays of shape {shape}, but its preprocessing, "
-            f"{data.preprocessing}, makes {preprocessing.shape}. Train on square images, with "
-            "preprocessing set to colour for three channels, or grey or ink for one."
-        )
-    return preprocessing

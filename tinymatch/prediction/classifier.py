@@ -11,19 +11,17 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from data_tools import gather
 from data_tools.images import Picture
 from data_tools.listing import classes_in, unwrapped
 from data_tools.preprocessing import name_of
 from tinymatch import backend as backends
 from tinymatch.backend import Array, to_host
+from tinymatch.checkpoints.format import Checkpoint, preprocessing_of
+from tinymatch.engines import cores_for, on_engine
 from tinymatch.errors import TinymatchError
-from tinymatch.layers import Film, attend, one_hot
-from tinymatch.models import FewShotModel, Prototypes, task_embedding
-from tinymatch.training import Checkpoint
-from tinymatch.training.datasets import preprocessing_of
-from tinymatch.training.engine import cores_for, module_of, on_engine
-from tinymatch.training.evaluation import PIXELS_A_BATCH
+from tinymatch.layers import softmax
+from tinymatch.models import Model
+from tinymatch.models.inputs import PIXELS_A_BATCH
 
 _log = logging.getLogger(__name__)
 
@@ -52,7 +50,7 @@ class Classifier:
         self,
         checkpoint: str | Path = "bundled",
         backend: str = "numpy",
-        into: FewShotModel | None = None,
+        into: Model | None = None,
     ) -> None:
         """A checkpoint of a model that you put together yourself loads `into` a twin of it."""
         self.checkpoint, self.backend, self.into = checkpoint, backend, into
@@ -147,48 +145,19 @@ class Classifier:
         rank = np.argsort(sorted(range(len(classes)), key=lambda c: sorted(members[c])))
         order = np.array(sorted(range(len(seen)), key=lambda i: (digests[i], rank[numbers[i]])))
 
-        model = self._model
-        votes = one_hot(module_of(model).asarray(rank[numbers[order]]), len(classes))[None]
-        support, films = self._embed(seen[order], None), None
-        if model.task_network:  # TADAM looks twice: the second time knowing the task
-            films = model.task_network.infer(task_embedding(support, votes)[0])
-            support = self._embed(seen[order], films)
-
+        with cores_for(self._model):
+            self._task = self._model.adapt(seen[order], rank[numbers[order]])
         self.classes_, self.examples_, self.labels_ = classes, examples, classes[numbers]
         self._seen, self._order, self._rank = seen, order, rank
-        self._support, self._votes, self._films = support, votes, films
-
-    def _embed(self, seen: Array, films: list[Film] | None) -> Array:
-        """uint8 images -> (1, n, d)."""
-        xp, conditioning = module_of(self._model), {"films": films} if films else {}
-        with cores_for(self._model):
-            embedded = [
-                self._model.encoder.infer(
-                    gather(xp.asarray(batch), np.arange(len(batch)), xp), **conditioning
-                )
-                for batch in self._batches(seen)
-            ]
-        return xp.concatenate(embedded)[None]
-
-    def _batches(self, seen: Array) -> Iterator[Array]:
-        step = max(1, PIXELS_A_BATCH // self.preprocessing.size**2)
-        return (seen[start : start + step] for start in range(0, len(seen), step))
 
     def _compare(self, seen: Array) -> Iterator[tuple[Array, Array]]:
         """For each batch, P (queries, classes), and the likeness to each example in `_order`."""
-        head, xp = self._model.head, module_of(self._model)
-        voters = head.voters(self._votes).astype(np.float64)  # (1, voters, classes)
-        # Every voter adds to its class's share, so n of them would have n times the say.
-        # Taking log n from their scores makes the class's sum a mean.
-        handicap = xp.log(voters @ voters.sum(axis=1)[:, :, None]).swapaxes(1, 2)
-        for batch in self._batches(seen):
-            query = self._embed(batch, self._films)
+        step = max(1, PIXELS_A_BATCH // self.preprocessing.size**2)
+        for start in range(0, len(seen), step):
             with cores_for(self._model):
-                likeness = scores = head.infer(query, self._support, self._votes)
-                if isinstance(head, Prototypes):  # its scores are for means, not for examples
-                    likeness = head.similarity(query, self._support)[0]
-                probabilities = attend(scores - handicap, voters)[0]
-            yield to_host(probabilities)[0][:, self._rank], to_host(likeness)[0]
+                logits, likeness, _ = self._task.examine(seen[start : start + step])
+            probabilities, _ = softmax(to_host(logits)[0].astype(np.float64))
+            yield probabilities[:, self._rank], to_host(likeness)[0]
 
     def _ranked(self, probabilities: Array) -> Array:
         """Classes from the likeliest down. The pixels settle a tie."""

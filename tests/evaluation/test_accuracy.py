@@ -4,17 +4,19 @@ import pytest
 import tinymatch as tm
 from data_tools import DataError, Split, load_episode
 from tinymatch.checking.cases import unsettled
-from tinymatch.training import evaluation
-from tinymatch.training.evaluation import votes
+from tinymatch.evaluation import episodes
+from tinymatch.layers import attend
+from tinymatch.models.task import votes
 
 
 @pytest.mark.parametrize("kind", [{}, {"fce": True}, {"model": "tadam"}])
 def test_it_equals_the_model_run_on_each_episode(kind, blobs, rng, monkeypatch):
-    monkeypatch.setattr(evaluation, "VALUES_A_BATCH", 700)  # several batches, the last one short
-    monkeypatch.setattr(evaluation, "PIXELS_A_BATCH", 16 * 16 * 40)
+    monkeypatch.setattr(episodes, "VALUES_A_BATCH", 700)  # several batches, the last one short
+    monkeypatch.setattr(episodes, "PIXELS_A_BATCH", 16 * 16 * 40)
     model = unsettled(tm.build_model(tm.preset(width=8, last_relu=False, **kind), blobs), rng)
     drawn = blobs.test.draw(np.random.default_rng(3), 3, 2, 2, 11)
-    probabilities = model.probabilities(load_episode(blobs.test.items, drawn))
+    episode = load_episode(blobs.test.items, drawn)
+    probabilities, _ = attend(model.infer(episode), model.voters(episode))
     each = (probabilities.argmax(axis=2) == drawn.query_labels).mean(axis=1)
     truth = np.take_along_axis(probabilities, drawn.query_labels[..., None], 2)
 

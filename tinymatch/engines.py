@@ -6,16 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from tinymatch import backend, fast
+from tinymatch import fast
 from tinymatch.errors import TinymatchError
 from tinymatch.layers import Layer
+from tinymatch.models.inputs import module_of as module_of
 
 AnyLayer = TypeVar("AnyLayer", bound=Layer)
-
-
-def module_of(model: Layer) -> ModuleType:
-    """The array module that a model lives on."""
-    return next((backend.of(buffer.value) for buffer in model.state().values()), np)
 
 
 def is_fast(engine: str, xp: ModuleType) -> bool:

@@ -5,9 +5,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from data_tools.files import written_whole
+from tinymatch.checkpoints.format import Checkpoint
 from tinymatch.errors import TinymatchError
-from tinymatch.training.checkpoints import Checkpoint, written_whole
-from tinymatch.training.config import Config
+from tinymatch.recipes.config import Config
 
 # Settings that say where or how a run is computed, and so may differ when it is resumed.
 FREE_ON_RESUME = ("data.path", "run.backend", "run.engine", "run.test_episodes")

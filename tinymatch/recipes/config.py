@@ -6,7 +6,7 @@ from dataclasses import Field, asdict, dataclass, field, fields, replace
 from typing import Any
 
 from tinymatch.errors import TinymatchError
-from tinymatch.training.settings import checked, setting
+from tinymatch.recipes.fields import checked, setting
 
 DATASETS = ("glyphs", "cards", "omniglot", "fc100", "miniimagenet", "folder", "text")
 PREPROCESSINGS = ("ink", "drawing", "grey", "colour")

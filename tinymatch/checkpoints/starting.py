@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from data_tools import Dataset
+from tinymatch.checkpoints.format import Checkpoint
 from tinymatch.errors import TinymatchError
-from tinymatch.layers import Parameter
-from tinymatch.models import FewShotModel
-from tinymatch.training.building import Inputs
-from tinymatch.training.checkpoints import Checkpoint
-from tinymatch.training.config import Config
+from tinymatch.models import Model
+from tinymatch.recipes.building import Inputs
+from tinymatch.recipes.config import Config
 
 # What must stay as it was for a trained encoder to be of use.
 INHERITED = (
@@ -24,7 +23,7 @@ def inherit(config: Config, checkpoint: str) -> Config:
     return config.replace(init=checkpoint, **{name: saved[name] for name in INHERITED})
 
 
-def start_from(path: str, model: FewShotModel, dataset: Dataset[Any]) -> None:
+def start_from(path: str, model: Model, dataset: Dataset[Any]) -> None:
     """Load the whole encoder, and whatever else of the checkpoint means the same in this model."""
     checkpoint = Checkpoint.load(path)
     inputs, trained_on = Inputs.of(dataset), checkpoint.inputs.shape
@@ -33,11 +32,10 @@ def start_from(path: str, model: FewShotModel, dataset: Dataset[Any]) -> None:
     checkpoint.check_suits(inputs, dataset.vocabulary)
     saved, arrays = checkpoint.weights, model.arrays()
     fresh = ["classifier."]  # its rows stood for other classes
-    metric = getattr(model.head.similarity, "__name__", None)
-    if (
-        not isinstance(model.head.scale.log_alpha, Parameter)
-        or metric != checkpoint.config.model.metric
-    ):
+    head, was = getattr(model, "head", None), checkpoint.config.model
+    metric = getattr(getattr(head, "similarity", None), "__name__", None)
+    alike = was.head in ("matching", "prototypes") and metric == was.metric
+    if not alike or "head.scale.log_alpha" not in model.parameters():
         fresh.append("head.scale.")
 
     for name, array in arrays.items():

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tinymatch.classifier import Match
+from tinymatch.prediction.classifier import Match
 
 COLUMNS = ("file", "label", "probability", "closest", "error")
 

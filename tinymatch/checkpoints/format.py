@@ -1,22 +1,22 @@
 """Checkpoints: one .npz file of plain arrays and a JSON header (see docs/checkpoints.md)."""
 
 import json
-import os
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
+from data_tools import Preprocessing
+from data_tools.files import written_whole
 from tinymatch.backend import Array
 from tinymatch.errors import TinymatchError
-from tinymatch.models import FewShotModel
-from tinymatch.training.building import Inputs, build_model
-from tinymatch.training.config import Config
+from tinymatch.models import Model
+from tinymatch.recipes.building import Inputs, build_model
+from tinymatch.recipes.config import Config
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parents[1] / "weights" / "drawings.npz"
@@ -73,7 +73,7 @@ class Checkpoint:
                 "If a newer tinymatch wrote it, upgrade; if not, it is damaged."
             ) from None
 
-    def model(self, into: FewShotModel | None = None) -> FewShotModel:
+    def model(self, into: Model | None = None) -> Model:
         """The saved model, on NumPy; or the model `into`, with the saved weights."""
         if into is None and self.custom:
             raise TinymatchError(
@@ -100,23 +100,30 @@ class Checkpoint:
             )
 
 
-def load_model(path: str | Path, into: FewShotModel | None = None) -> FewShotModel:
+def load_model(path: str | Path, into: Model | None = None) -> Model:
     """The model in a checkpoint or run folder. Load one of your own making `into` a twin."""
     return Checkpoint.load(path).model(into)
 
 
-@contextmanager
-def written_whole(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once it is complete and on the disk."""
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+def preprocessing_of(checkpoint: Checkpoint) -> Preprocessing:
+    """What turns a picture into an input like those that the checkpoint was trained on."""
+    data, shape = checkpoint.config.data, checkpoint.inputs.shape
+    if len(shape) != 3:
+        raise TinymatchError(
+            f"This checkpoint was trained on {'text' if checkpoint.inputs.tokens else 'vectors'}, "
+            "and cannot read images. Use one trained on images, or the bundled weights."
+        )
+    if (data.dataset, data.preprocessing) == ("glyphs", "ink"):  # drawn large, then averaged
+        preprocessing = Preprocessing("ink", shape[0], Image.Resampling.BOX)
+    else:
+        preprocessing = Preprocessing(data.preprocessing, shape[0])
+    if preprocessing.shape != shape:  # it was trained on arrays that were made in some other way
+        raise TinymatchError(
+            f"This checkpoint reads arrays of shape {shape}, but its preprocessing, "
+            f"{data.preprocessing}, makes {preprocessing.shape}. Train on square images, with "
+            "preprocessing set to colour for three channels, or grey or ink for one."
+        )
+    return preprocessing
 
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:

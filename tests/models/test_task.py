@@ -1,0 +1,60 @@
+"""`adapt` and `score`, as a user calls them."""
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+import tinymatch as tm
+from data_tools import sample_episode
+from tinymatch.checking.cases import unsettled
+from tinymatch.models import heads
+from tinymatch.models.task import by_class
+
+
+def test_one_task_of_raw_pixels_needs_no_batch_axis(blobs, tiny):
+    model, pixels = tm.build_model(tiny.replace(encoder="linear"), blobs), blobs.test.items
+    scores = model.adapt(pixels[:3], [1, 0, 1]).score(pixels[3:7])
+    floats = pixels[None] / np.float32(255)
+    batched = model.adapt(floats[:, :3], np.array([[1, 0, 1]]), 2).score(floats[:, 3:7])
+    assert scores.shape == (4, 2)
+    np.testing.assert_equal(scores, batched[0])
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [([0, 1], "one label for each"), ([3, 7, 3], "0 to 1"), (["a", "b", "a"], "0 to 1")],
+)
+def test_labels_that_do_not_fit(labels, message):
+    with pytest.raises(tm.TinymatchError, match=message):
+        tm.pixel_model().adapt(np.eye(3), labels)
+
+
+@pytest.mark.parametrize("shape", [(3,), (2, 4), (2, 2, 3)])
+def test_queries_that_do_not_fit(shape):
+    with pytest.raises(tm.TinymatchError, match=r"shape \(queries, 3\)"):
+        tm.pixel_model().adapt(np.eye(3), [0, 1, 2]).score(np.ones(shape))
+
+
+def test_a_class_far_behind_keeps_its_exact_logit(rng):
+    scores, voters = 1000 * rng.standard_normal((1, 4, 5)), np.array([[1, 0, 1, 1, 0]])
+    expected = [logsumexp(scores[..., voters[0] == c], axis=2) for c in (0, 1)]
+    np.testing.assert_allclose(by_class(scores, voters, 2), np.stack(expected, axis=2))
+
+
+def test_prototypes_are_the_same_a_block_of_classes_at_a_time(blobs, tiny, rng, monkeypatch):
+    model = tm.build_model(tiny.replace(encoder="linear", head="prototypes"), blobs)
+    episode = sample_episode(blobs.test, rng, shot=2, tasks=2)
+    monkeypatch.setattr(heads, "CLASSES_A_BLOCK", 2)
+    task = model.adapt(episode.support, episode.support_labels)
+    np.testing.assert_allclose(task.score(episode.query), model.infer(episode), atol=1e-5)
+
+
+def test_a_second_backward_pass_doubles_every_gradient(blobs, rng):
+    config = tm.preset(model="tadam", fce=True, cotraining=False, width=4)
+    model = unsettled(tm.build_model(config, blobs), rng).to(dtype=np.float64)
+    _, backward = model.loss(sample_episode(blobs.train, rng, tasks=2))
+    backward()
+    once = {name: p.grad.copy() for name, p in model.parameters().items()}
+    backward()
+    for name, p in model.parameters().items():
+        np.testing.assert_allclose(p.grad, 2 * once[name], atol=1e-12, err_msg=name)
