@@ -85,3 +85,37 @@ def interrupt_at():
         return mock.patch.object(Trainer, "step", interrupted)
 
     return patched
+
+
+@pytest.fixture(scope="session")
+def tiny_weights(tmp_path_factory):
+    """A file laid out as DINOv2's, of one random block of width 32. It tells colours apart."""
+    safetensors = pytest.importorskip("safetensors.numpy", reason="no photos extra")
+    rng, d, block = np.random.default_rng(0), 32, "encoder.layer.0"
+    arrays = {
+        "embeddings.cls_token": rng.normal(0, 0.02, (1, 1, d)),
+        "embeddings.position_embeddings": rng.normal(0, 0.1, (1, 26, d)),
+        f"{block}.layer_scale1.lambda1": np.ones(d),
+        f"{block}.layer_scale2.lambda1": np.ones(d),
+    }
+    linear = {
+        "embeddings.patch_embeddings.projection": (d, 3, 14, 14),
+        **{f"{block}.attention.attention.{part}": (d, d) for part in ("query", "key", "value")},
+        f"{block}.attention.output.dense": (d, d),
+        f"{block}.mlp.fc1": (4 * d, d),
+        f"{block}.mlp.fc2": (d, 4 * d),
+    }
+    for name, shape in linear.items():
+        arrays[f"{name}.weight"] = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape)
+        arrays[f"{name}.bias"] = np.zeros(shape[0])
+    for name in f"{block}.norm1", f"{block}.norm2", "layernorm":
+        arrays[f"{name}.weight"], arrays[f"{name}.bias"] = np.ones(d), np.zeros(d)
+    file = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
+    safetensors.save_file({name: a.astype(np.float32) for name, a in arrays.items()}, file)
+    return file
+
+
+@pytest.fixture
+def tiny_photographs(tiny_weights, monkeypatch):
+    """While a test holds this, the checkpoint "photographs" is `tiny_weights`, with no network."""
+    monkeypatch.setattr("tinymatch.prediction.photographs._published_file", lambda: tiny_weights)

@@ -15,6 +15,7 @@ One trick a file. Read them in this order:
     conv4       the fused Conv-4
     resnet      the fused ResNet-12
     lstm        an LSTM whose loop holds only what must wait for the step before
+    transformer a vision transformer's inference, in place
     swap        `accelerate`, which puts all this into a built model
 """
 

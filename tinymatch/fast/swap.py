@@ -8,6 +8,7 @@ from tinymatch.fast.conv import FastConv
 from tinymatch.fast.conv4 import FusedConv4
 from tinymatch.fast.lstm import FastLSTM
 from tinymatch.fast.resnet import FusedResNet12
+from tinymatch.fast.transformer import FastVisionTransformer, is_plain_transformer
 from tinymatch.layers import BatchNorm, Conv, Layer, Linear, Sequential
 from tinymatch.layers.lstm import LSTM, LSTMCell
 from tinymatch.models import Conv4, FewShotModel, ResNet12
@@ -21,8 +22,8 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
     """A faster equivalent of a layer or a model, for NumPy arrays. The original still works.
 
     The two share their parameters and running statistics, under the same names, so training one
-    trains both. Only convolutions, LSTMs and the layers that hold them are copied: any other is
-    the very same object in both. Your own subclass of a layer keeps its own `forward`.
+    trains both. Only convolutions, LSTMs, transformers and the layers that hold them are copied:
+    any other is the very same object in both. Your own subclass of a layer keeps its own `forward`.
 
     Images need no gradient, so the backward pass of an encoder that reads them returns None,
     unless you ask for the `input_gradient`.
@@ -70,6 +71,8 @@ def _fast_class(layer: Layer) -> type[Layer]:
         for block in layer.blocks
     ):
         return FusedResNet12
+    if is_plain_transformer(layer):
+        return FastVisionTransformer
     return type(layer)
 
 
