@@ -1,5 +1,9 @@
 """Data sets, episode sampling and augmentation for few-shot learning."""
 
+import sys
+
+from tqdm import tqdm
+
 from data_tools.augment import Augmentation, with_mirrors, with_rotations
 from data_tools.augment import random_affines as random_affines
 from data_tools.augment import warp as warp
@@ -42,3 +46,6 @@ __all__ = [
     "with_mirrors",
     "with_rotations",
 ]
+
+if sys.platform == "emscripten":  # a browser's Python has no threads, and tqdm's monitor is one
+    tqdm.monitor_interval = 0

@@ -8,6 +8,7 @@ chunk through all its steps. BLAS is held to one thread meanwhile, or its thread
 import contextvars
 import functools
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -85,7 +86,7 @@ def one_blas_thread() -> Iterator[None]:
     """
     global _holders
     with _lock:
-        if _holders == 0:
+        if _holders == 0 and sys.platform != "emscripten":  # a browser has just one thread
             _limit.enter_context(_blas().limit(limits=1))
         _holders += 1
     try:
