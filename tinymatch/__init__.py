@@ -6,14 +6,26 @@ from tinymatch.checkpoints import load_model
 from tinymatch.errors import TinymatchError
 from tinymatch.evaluation import measure_accuracy, pixel_model
 from tinymatch.layers import Layer, Parameter, Sequential
-from tinymatch.models import Conv4, FewShotModel, Head, Matching, Model, Prototypes, ResNet12, Task
+from tinymatch.models import (
+    Conv4,
+    FewShotModel,
+    Head,
+    Maml,
+    Matching,
+    Model,
+    Prototypes,
+    Relation,
+    ResNet12,
+    Ridge,
+    Task,
+)
 from tinymatch.prediction import Classifier
 from tinymatch.recipes import Config, build_model, load_dataset, preset
 from tinymatch.training import Trainer, fit, train_and_test
 
 __all__ = [
-    "Classifier", "Config", "Conv4", "FewShotModel", "Head", "Layer", "Matching", "Model",
-    "Parameter", "Prototypes", "ResNet12", "Sequential", "Task", "TinymatchError", "Trainer",
-    "build_model", "check_gradients", "fit", "load_dataset", "load_model", "measure_accuracy",
-    "pixel_model", "preset", "train_and_test",
+    "Classifier", "Config", "Conv4", "FewShotModel", "Head", "Layer", "Maml", "Matching", "Model",
+    "Parameter", "Prototypes", "Relation", "ResNet12", "Ridge", "Sequential", "Task",
+    "TinymatchError", "Trainer", "build_model", "check_gradients", "fit", "load_dataset",
+    "load_model", "measure_accuracy", "pixel_model", "preset", "train_and_test",
 ]  # fmt: skip

@@ -29,6 +29,7 @@ def test_no_row_passes_by_having_no_gradient(reports):
     assert {name: tensors for name, tensors in zeros.items() if tensors} == {
         "attlstm/0_steps": ["support", "cell.linear.weight", "cell.linear.bias"],  # never used
         "model/prototypical": ["encoder.units.3.norm.beta"],  # a shift changes no distance
+        "model/relation": ["head.similarity.network.steps.2.bias"],  # nor any softmax
     }
 
 

@@ -8,7 +8,8 @@ import pytest
 from data_tools import Episode
 from tinymatch import build_model, preset
 from tinymatch.engines import on_engine
-from tinymatch.models import all_pairs_loss
+from tinymatch.layers import one_hot
+from tinymatch.models import Relation, Ridge, all_pairs_loss
 from tinymatch.recipes.building import Inputs
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
@@ -120,3 +121,56 @@ def test_tadam(encoder, depth, training, engine, episode, agree):
         return F.cross_entropy(logits.mT, torch.tensor(episode.query_labels)) + penalty
 
     agree(partial(model.loss, episode, training=training), theirs, layer=model)
+
+
+def test_ridge(agree, episode, rng):
+    def theirs(p, query, X, labels):
+        """The other closed form: ours solves for the items, and this for the features."""
+        K = X.mT @ X + p["penalise.log_alpha"].exp() * torch.eye(X.shape[2])
+        return p["sharpen.log_alpha"].exp() * query @ torch.linalg.solve(K, X.mT @ labels.double())
+
+    labels = one_hot(episode.support_labels, 3)
+    agree(Ridge(), theirs, rng.standard_normal((2, 4, 7)), rng.standard_normal((2, 5, 7)), labels)
+
+
+def test_relation(agree, episode, rng):
+    def theirs(p, query, support, labels):
+        means = labels.double().mT @ support / labels.sum(1)[..., None]
+        q, s = torch.broadcast_tensors(query[:, :, None], means[:, None])
+        W1, b1, W2, b2 = (
+            p[f"similarity.network.steps.{k}.{name}"] for k in (0, 2) for name in ("weight", "bias")
+        )
+        hidden = F.relu(torch.cat([q * s, (q - s) ** 2], 3) @ W1 + b1)
+        return p["scale.log_alpha"].exp() * (hidden @ W2 + b2)[..., 0]
+
+    pair = rng.standard_normal((2, 4, 7)), rng.standard_normal((2, 5, 7))
+    agree(Relation(7, rng, hidden=6), theirs, *pair, one_hot(episode.support_labels, 3))
+
+
+@pytest.mark.parametrize("first_order", [False, True])
+def test_maml(agree, episode, first_order):
+    def network(p, items, size):
+        x = torch.tensor(items).permute(0, 3, 1, 2)
+        for name in (f"encoder.units.{k}" for k in range(4)):
+            x = F.conv2d(x, p[f"{name}.conv.weight"].permute(3, 2, 0, 1), padding="same")
+            variance, mean = torch.var_mean(x[:size], (0, 2, 3), correction=0, keepdim=True)
+            gamma, beta = (p[f"{name}.norm.{part}"][:, None, None] for part in ("gamma", "beta"))
+            x = F.max_pool2d(F.relu(gamma * (x - mean) / (variance + 1e-5).sqrt() + beta), 2)
+        return x.flatten(1) @ p["W"]
+
+    def task_loss(p, t):
+        support, labels = episode.support[t], torch.tensor(episode.support_labels[t])
+        theta = {name: value for name, value in p.items() if value.requires_grad}
+        theta["W"] = torch.zeros(4, 3, dtype=torch.float64, requires_grad=True)
+        for _ in range(3):
+            inner = F.cross_entropy(network(theta, support, 5), labels)
+            slopes = torch.autograd.grad(inner, list(theta.values()), create_graph=not first_order)
+            theta = {name: theta[name] - 0.2 * g for name, g in zip(theta, slopes, strict=True)}
+        scores = network(theta, np.concatenate([support, episode.query[t]]), 5)[5:]
+        return F.cross_entropy(scores, torch.tensor(episode.query_labels[t]))
+
+    settings = {"width": 4, "inner_steps": 3, "inner_rate": 0.2, "first_order": first_order}
+    model = build_model(preset(model="maml", **settings), Inputs(SHAPE))
+    agree(
+        partial(model.loss, episode), lambda p: (task_loss(p, 0) + task_loss(p, 1)) / 2, layer=model
+    )

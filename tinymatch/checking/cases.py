@@ -94,6 +94,11 @@ def _matching(rng: np.random.Generator) -> Iterator[Case]:
     yield _case("film_generator", unsettled(FilmGenerator(4, 3, rng), rng), x(2, 4))
     yield _case("head/matching", models.Matching(), *pair, labels)
     yield _case("head/prototypes", models.Prototypes(layers.euclidean), *pair, labels)
+    yield _case("solve", layers.solve, x(2, 3, 3) + 3 * np.eye(3), x(2, 3, 2))
+    yield _case("head/ridge", models.Ridge(), *pair, labels)
+    yield _case("head/relation", unsettled(models.Relation(4, rng, hidden=5), rng), *pair, labels)
+    gamma, beta = layers.Parameter(x(3)), layers.Parameter(x(3))
+    yield _case("support_norm", layers.SupportNorm(gamma, beta, size=2), x(4, 2, 2, 3))
 
 
 def _encoders(rng: np.random.Generator) -> Iterator[Case]:
@@ -133,7 +138,7 @@ def _itself(layer: Layer) -> Layer:
 def _whole_models(rng: np.random.Generator) -> Iterator[Case]:
     def whole(
         shape: tuple[int, ...] = (16, 16, 1), tokens: int = 0, **settings: Any
-    ) -> tuple[models.FewShotModel, Episode]:
+    ) -> tuple[Any, Episode]:
         settings = {"width": 3, "scale": 2, "last_relu": False} | settings
         config = preset(**settings)
         model = build_model(config, Inputs(shape, classes=4, tokens=tokens))
@@ -171,3 +176,6 @@ def _whole_models(rng: np.random.Generator) -> Iterator[Case]:
     chain = layers.Sequential(model.encoder, classifier)
     loss = partial(models.classification_loss, model.encoder, classifier, episode.support[0])
     yield _case("model/cotraining", loss, np.array([0, 3, 1]), layer=chain, **few)
+    for name in "ridge", "relation", "maml":
+        model, episode = whole(model=name, inner_steps=3, inner_rate=0.1, relation_width=4)
+        yield _case(f"model/{name}", model.loss, episode, **few)

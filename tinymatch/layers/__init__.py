@@ -31,14 +31,16 @@ from tinymatch.layers.similarity import (
     squared_euclidean,
 )
 from tinymatch.layers.softmax import logsumexp, softmax
+from tinymatch.layers.solve import solve
+from tinymatch.layers.support_norm import SupportNorm
 from tinymatch.layers.token_linear import TokenLinear
 
 __all__ = [
     "LSTM", "AttLSTM", "Backward", "BatchNorm", "BiLSTM", "Buffer", "Conv", "Embedding", "Film",
     "LSTMCell", "Layer", "LayerNorm", "LayerScale", "Linear", "Parameter", "PatchEmbedding",
-    "PositionSum", "Scale", "SelfAttention", "Sequential", "TokenLinear", "attend",
+    "PositionSum", "Scale", "SelfAttention", "Sequential", "SupportNorm", "TokenLinear", "attend",
     "attention_loss", "class_means", "cosine", "cut_patches", "dot", "euclidean", "flatten", "gelu",
     "global_average_pool", "im2col", "keep_nearest", "logsumexp", "lstm_gates", "max_pool",
     "normalise", "one_hot", "one_sided_cosine", "read", "relu", "scaled_attention", "sigmoid",
-    "softmax", "squared_euclidean", "swish", "tanh",
+    "softmax", "solve", "squared_euclidean", "swish", "tanh",
 ]  # fmt: skip

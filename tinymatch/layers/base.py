@@ -71,8 +71,9 @@ class Layer:
     def state(self) -> dict[str, Buffer]:
         """Every parameter and buffer by dotted name. One that is shared keeps its first name."""
         first_seen: dict[Buffer, str] = {}
-        for name, buffer in _walk("", self):
-            first_seen.setdefault(buffer, name)
+        for name, node in _walk("", self):
+            if isinstance(node, Buffer):
+                first_seen.setdefault(node, name)
         return {name: buffer for buffer, name in first_seen.items()}
 
     def parameters(self) -> dict[str, Parameter]:
@@ -109,6 +110,11 @@ class Layer:
             buffer.value[...] = backend.move(arrays[name], backend.of(buffer.value))
 
 
+def layers_in(layer: Layer) -> list[Layer]:
+    """The layer, and every layer inside it."""
+    return [node for _, node in _walk("", layer) if isinstance(node, Layer)]
+
+
 def overrides(cls: type, base: type, *names: str) -> bool:
     """Does `cls` replace any of these methods of `base`?"""
     nearer = cls.__mro__[: cls.__mro__.index(base)]
@@ -130,10 +136,10 @@ def _has_modes(forward: Callable[..., Any]) -> bool:
     return any(a.name == "training" or a.kind is a.VAR_KEYWORD for a in arguments)
 
 
-def _walk(path: str, node: object) -> Iterator[tuple[str, Buffer]]:
-    if isinstance(node, Buffer):
+def _walk(path: str, node: object) -> Iterator[tuple[str, Buffer | Layer]]:
+    if isinstance(node, Buffer | Layer):
         yield path.removeprefix("."), node
-    elif isinstance(node, Layer | dict):
+    if isinstance(node, Layer | dict):
         for name, child in (vars(node) if isinstance(node, Layer) else node).items():
             yield from _walk(f"{path}.{name}", child)
     elif isinstance(node, list | tuple):

@@ -18,8 +18,9 @@ class LayerNorm(Layer):
         self.eps = eps
 
     def forward(self, x: Array) -> tuple[Array, Backward]:
-        sigma = backend.of(x).sqrt(x.var(axis=-1, keepdims=True) + self.eps)
-        x_hat = (x - x.mean(axis=-1, keepdims=True)) / sigma
+        centred = x - x.mean(axis=-1, keepdims=True)  # and not x.var, which spoils a complex step
+        sigma = backend.of(x).sqrt((centred * centred).mean(axis=-1, keepdims=True) + self.eps)
+        x_hat = centred / sigma
         y = self.gamma.value * x_hat + self.beta.value
 
         def backward(dy: Array) -> Array:

@@ -13,10 +13,14 @@ from tinymatch.layers import AttLSTM, BiLSTM, Buffer, Layer, Linear, Scale, Sequ
 from tinymatch.models import (
     Conv4,
     FewShotModel,
+    Head,
+    Maml,
     Matching,
     Model,
     Prototypes,
+    Relation,
     ResNet12,
+    Ridge,
     TaskNetwork,
     WordEncoder,
 )
@@ -45,12 +49,22 @@ class Inputs:
         return cls(items.shape[1:], classes, tokens)
 
 
-def build_model(config: Config, dataset: Dataset[Any] | Inputs) -> FewShotModel:
+def build_model(config: Config, dataset: Dataset[Any] | Inputs) -> Model:
     """An untrained model for this data, with weights drawn from the config's seed."""
     inputs = dataset if isinstance(dataset, Inputs) else Inputs.of(dataset)
     settings, rng = config.model, np.random.default_rng(config.run.seed)
     encoder, d = _encoder(settings, inputs, rng)
-    model = FewShotModel(encoder, _head(settings, d, rng))
+    has_context = settings.support_context or settings.query_context
+    if has_context and settings.head in ("ridge", "maml"):
+        raise TinymatchError(f"FCE is no part of {settings.head}. Leave out --fce.")
+    if settings.head == "maml":
+        if settings.conditioning:
+            raise TinymatchError("MAML adapts its own encoder. Use --set model.conditioning=false.")
+        model: Model = Maml(
+            encoder, d, settings.inner_steps, settings.inner_rate, settings.first_order
+        )
+    else:
+        model = FewShotModel(encoder, _head(settings, d, rng))
     if settings.conditioning:
         if not isinstance(encoder, Conv4 | ResNet12):
             raise TinymatchError(
@@ -98,11 +112,16 @@ def _encoder(settings: ModelConfig, inputs: Inputs, rng: np.random.Generator) ->
     return encoder, width * (shape[0] // 16) * (shape[1] // 16)
 
 
-def _head(settings: ModelConfig, d: int, rng: np.random.Generator) -> Matching:
-    head = (Matching if settings.head == "matching" else Prototypes)(
-        getattr(layers, settings.metric),
-        Scale(settings.scale or STARTING_SCALE[settings.metric], settings.learn_scale),
-    )
+def _head(settings: ModelConfig, d: int, rng: np.random.Generator) -> Head:
+    if settings.head == "ridge":
+        return Ridge(settings.ridge_penalty, settings.scale or 10, settings.learn_scale)
+    if settings.head == "relation":
+        head: Matching = Relation(d, rng, settings.relation_width)
+    else:
+        head = (Matching if settings.head == "matching" else Prototypes)(
+            getattr(layers, settings.metric),
+            Scale(settings.scale or STARTING_SCALE[settings.metric], settings.learn_scale),
+        )
     if settings.support_context:
         head.support_context = BiLSTM(d, rng, settings.concatenate)
     if settings.query_context:

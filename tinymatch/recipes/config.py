@@ -11,6 +11,7 @@ from tinymatch.recipes.fields import checked, setting
 DATASETS = ("glyphs", "cards", "omniglot", "fc100", "miniimagenet", "folder", "text")
 PREPROCESSINGS = ("ink", "drawing", "grey", "colour")
 ENCODERS = ("conv4", "resnet12", "linear", "words")
+HEADS = ("matching", "prototypes", "ridge", "relation", "maml")
 METRICS = ("cosine", "one_sided_cosine", "euclidean", "squared_euclidean")
 
 
@@ -37,7 +38,7 @@ class ModelConfig:
     encoder: str = setting("conv4", "the network that embeds an item", *ENCODERS)
     width: int = setting(64, "the encoder's filters, or its output width", least=1)
     last_relu: bool = setting(True, "Conv-4 ends with a ReLU, as in the papers")
-    head: str = setting("matching", "what a query is compared with", "matching", "prototypes")
+    head: str = setting("matching", "how the support set is used", *HEADS)
     metric: str = setting("cosine", "how embeddings are compared", *METRICS)
     scale: float = setting(0.0, "α, or its starting value; 0 picks one that suits the metric")
     learn_scale: bool = setting(True, "learn α")
@@ -49,6 +50,11 @@ class ModelConfig:
     conditioning: bool = setting(False, "TADAM's task conditioning")
     gain_penalty: float = setting(0.01, "the penalty on task conditioning's γ0 and β0")
     cotraining: bool = setting(False, "TADAM's auxiliary co-training")
+    ridge_penalty: float = setting(1.0, "ridge: the starting value of λ", least=1e-6)
+    relation_width: int = setting(64, "relation: the comparison's hidden units", least=1)
+    inner_steps: int = setting(2, "MAML: gradient steps on the support set", least=1)
+    inner_rate: float = setting(0.4, "MAML: their rate")
+    first_order: bool = setting(False, "MAML: drop the second derivatives")
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,10 @@ MODELS: dict[str, Settings] = {
     "tadam": dict(
         head="prototypes", metric="euclidean", conditioning=True, cotraining=True, all_pairs=False,
     ),
+    **{
+        name: dict(head=name, conditioning=False, cotraining=False, all_pairs=False)
+        for name in ("ridge", "relation", "maml")
+    },
 }
 FCE: Settings = dict(support_context=True, query_context=True, all_pairs=False)
 
@@ -81,6 +85,19 @@ PRESETS: dict[str, dict[str, Settings]] = {
         ),
     },
 }
+
+# What a model changes in a data set's default recipe. MAML's steps are far dearer than the others'.
+_MAML: Settings = dict(
+    way=5, queries=3, tasks=4, width=32, last_relu=False, algorithm="muon", rate=0.01, shrink=0.05,
+    val_way=5, val_episodes=100,
+)
+_LEARNED_HEAD: Settings = dict(last_relu=False, algorithm="muon", shrink=0.05)
+TUNED: dict[tuple[str, str | None], Settings] = {
+    ("glyphs", "maml"): _MAML | dict(steps=200, test_episodes=500),
+    ("omniglot", "maml"): _MAML | dict(steps=1400, eval_every=700),
+    ("omniglot", "relation"): _LEARNED_HEAD,
+    ("omniglot", "ridge"): _LEARNED_HEAD,
+}
 # fmt: on
 
 
@@ -97,7 +114,8 @@ def preset(
     if name not in PRESETS[dataset]:
         names = ", ".join(PRESETS[dataset])
         raise TinymatchError(f"{dataset} has no preset {name!r}. It has: {names}.")
-    return with_model(config.replace(**PRESETS[dataset][name]), model, fce).replace(**settings)
+    recipe = PRESETS[dataset][name] | (TUNED.get((dataset, model), {}) if name == "default" else {})
+    return with_model(config.replace(**recipe), model, fce).replace(**settings)
 
 
 def with_model(config: Config, model: str | None, fce: bool) -> Config:

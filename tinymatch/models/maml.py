@@ -1,0 +1,145 @@
+"""MAML (Finn et al. 2017): adapt by gradient descent on the support set, and learn where to start.
+
+    θ_{k+1} = θ_k − a ∇L_S(θ_k)         the inner steps, from the learned θ_0 to θ_K
+    v_K     = ∇L_Q(θ_K)
+    v_k     = v_{k+1} − a H_S(θ_k) v_{k+1}         back through each step; dθ_0 = v_0
+
+First order drops the Hessian H. It needs no new backward pass, though: the ordinary one, run at a
+complex point, gives ∇L(θ + iεv) = ∇L(θ) + iε H v + O(ε²). Nothing is subtracted, so ε can be tiny.
+"""
+
+import copy
+from typing import Any
+
+from data_tools import Episode
+from tinymatch import backend
+from tinymatch.backend import Array
+from tinymatch.layers import (
+    Backward,
+    BatchNorm,
+    Layer,
+    Parameter,
+    SupportNorm,
+    attention_loss,
+    one_hot,
+)
+from tinymatch.layers.base import layers_in, overrides
+from tinymatch.models.inputs import as_tasks
+from tinymatch.models.model import Model
+from tinymatch.models.task import Task
+
+EPSILON = 1e-10
+
+
+class Maml(Model):
+    """θ is the encoder's parameters, and then a linear layer W from its d outputs to the classes.
+
+    W starts every task at zero. So any number of classes will do, and no class is told from
+    another by its number. The first step therefore moves W alone.
+    """
+
+    textbook_only = True  # the engines know neither complex numbers nor weights for each task
+
+    def __init__(
+        self, encoder: Layer, d: int, steps: int = 2, rate: float = 0.4, first_order: bool = False
+    ) -> None:
+        self.encoder, self.d = encoder, d
+        self.steps, self.rate, self.first_order = steps, rate, first_order
+
+    def forward(self, episode: Episode) -> tuple[Array, Backward]:
+        labels = one_hot(episode.support_labels, episode.way)
+        tasks = [
+            self.one_task(episode.support[t], labels[t], episode.query[t])
+            for t in range(len(labels))
+        ]
+
+        def backward(dscores: Array) -> None:
+            dtheta = sum(task_backward(dscores[t]) for t, (_, task_backward) in enumerate(tasks))
+            parameters = self.encoder.parameters().values()
+            for parameter, gradient in zip(parameters, self.unpack(dtheta), strict=False):
+                parameter.grad += gradient
+
+        return backend.of(labels).stack([scores for scores, _ in tasks]), backward
+
+    def one_task(self, support: Array, labels: Array, query: Array) -> tuple[Array, Backward]:
+        """Scores (queries, way). The backward pass returns dθ_0."""
+        xp, size = backend.of(support), len(support)
+        *path, adapted = self.descend(support, labels)
+        scores, network_backward = self.network(adapted, xp.concatenate([support, query]), size)
+
+        def backward(dscores: Array) -> Array:
+            v = network_backward(xp.concatenate([xp.zeros_like(scores[:size]), dscores]))
+            for theta in [] if self.first_order else reversed(path):
+                nudged = self.gradient(theta + 1j * EPSILON * v, support, labels)
+                v = v - self.rate * nudged.imag / EPSILON
+            return v
+
+        return scores[size:], backward
+
+    def descend(self, support: Array, labels: Array) -> list[Array]:
+        """θ_0, ..., θ_K, each as one flat array."""
+        xp = backend.of(support)
+        start = [p.value.ravel() for p in self.encoder.parameters().values()]
+        W = xp.zeros(self.d * labels.shape[1], (start[0] if start else support).dtype)
+        path = [xp.concatenate([*start, W])]
+        for _ in range(self.steps):
+            path.append(path[-1] - self.rate * self.gradient(path[-1], support, labels))
+        return path
+
+    def gradient(self, theta: Array, support: Array, labels: Array) -> Array:
+        """∇L_S(θ)."""
+        scores, network_backward = self.network(theta, support, len(support))
+        _, loss_backward = attention_loss(scores, labels)
+        return network_backward(loss_backward())
+
+    def network(self, theta: Array, items: Array, size: int) -> tuple[Array, Backward]:
+        """f_θ(items) W, where the first `size` items are the support. Backward returns dθ."""
+        encoder, W = self.layers_at(theta, size)
+        embedded, encoder_backward = encoder(items)
+
+        def backward(dscores: Array) -> Array:
+            encoder.zero_grad()
+            encoder_backward(dscores @ W.T)
+            gradients = [*(p.grad for p in encoder.parameters().values()), embedded.T @ dscores]
+            return backend.of(theta).concatenate([gradient.ravel() for gradient in gradients])
+
+        return embedded @ W, backward
+
+    def layers_at(self, theta: Array, size: int) -> tuple[Layer, Array]:
+        """A copy of the encoder with θ's weights and the support's statistics; and θ's W."""
+        *values, W = self.unpack(theta)
+        parameters = self.encoder.parameters().values()
+        swaps: dict[int, Any] = {
+            id(p): Parameter(v) for p, v in zip(parameters, values, strict=True)
+        }
+        for norm in layers_in(self.encoder):
+            if type(norm) is BatchNorm:
+                gamma, beta = swaps[id(norm.gamma)], swaps[id(norm.beta)]
+                swaps[id(norm)] = SupportNorm(gamma, beta, size, norm.eps)
+        return copy.deepcopy(self.encoder, swaps), W  # it takes the swaps as already copied
+
+    def unpack(self, theta: Array) -> list[Array]:
+        """Views of a flat θ: one for each of the encoder's parameters, and W (d, way)."""
+        views = []
+        for p in self.encoder.parameters().values():
+            views.append(theta[: p.value.size].reshape(p.value.shape))
+            theta = theta[p.value.size :]
+        return [*views, theta.reshape(self.d, -1)]
+
+    def adapt(self, support: Any, labels: Any, way: int | None = None) -> Task:
+        """Take the inner steps once, and keep each task's weights."""
+        if overrides(type(self), Maml, "forward", "infer", "one_task", "network", "voters"):
+            return super().adapt(support, labels, way)
+        support, labels, way = as_tasks(self, support, labels, way)
+        xp, (tasks, size), members = backend.of(support), labels.shape, one_hot(labels, way)
+        adapted = (self.descend(support[t], members[t])[-1] for t in range(tasks))
+        encoders, weights = zip(*(self.layers_at(theta, size) for theta in adapted), strict=True)
+        W = xp.stack(weights)
+
+        def embed(query: Array) -> Array:
+            items = xp.concatenate([support, query], axis=1)
+            return xp.stack([encoders[t].infer(items[t])[size:] for t in range(tasks)])
+
+        embedded = xp.stack([encoders[t].infer(support[t]) for t in range(tasks)])
+        voters = xp.broadcast_to(xp.arange(way), (tasks, way))
+        return Task(embed, lambda q: q @ W, voters, way, support.shape[2:], embedded, labels)
