@@ -126,7 +126,7 @@ def test_tadam(encoder, depth, training, engine, episode, agree):
 def test_ridge(agree, episode, rng):
     def theirs(p, query, X, labels):
         """The other closed form: ours solves for the items, and this for the features."""
-        K = X.mT @ X + p["penalise.log_alpha"].exp() * torch.eye(X.shape[2])
+        K = X.mT @ X + p["penalise.log_alpha"].exp() * torch.eye(X.shape[2]).double()
         return p["sharpen.log_alpha"].exp() * query @ torch.linalg.solve(K, X.mT @ labels.double())
 
     labels = one_hot(episode.support_labels, 3)
@@ -170,7 +170,7 @@ def test_maml(agree, episode, first_order):
         return F.cross_entropy(scores, torch.tensor(episode.query_labels[t]))
 
     settings = {"width": 4, "inner_steps": 3, "inner_rate": 0.2, "first_order": first_order}
-    model = build_model(preset(model="maml", **settings), Inputs(SHAPE))
+    model = build_model(preset(model="maml", last_relu=True, **settings), Inputs(SHAPE))
     agree(
         partial(model.loss, episode), lambda p: (task_loss(p, 0) + task_loss(p, 1)) / 2, layer=model
     )

@@ -37,7 +37,7 @@ def test_your_settings_beat_the_models_which_beat_the_presets():
         ({"flip": "maybe"}, "true or false"),
         ({"metric": "manhattan"}, "one of cosine"),
         ({"name": "finest"}, "It has: default"),
-        ({"model": "maml"}, "one of matching"),
+        ({"model": "siamese"}, "one of matching"),
     ],
 )
 def test_a_bad_setting_is_named(settings, said):

@@ -41,7 +41,7 @@ class Maml(Model):
     textbook_only = True  # the engines know neither complex numbers nor weights for each task
 
     def __init__(
-        self, encoder: Layer, d: int, steps: int = 2, rate: float = 0.4, first_order: bool = False
+        self, encoder: Layer, d: int, steps: int = 2, rate: float = 0.2, first_order: bool = False
     ) -> None:
         self.encoder, self.d = encoder, d
         self.steps, self.rate, self.first_order = steps, rate, first_order

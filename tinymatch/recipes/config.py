@@ -53,7 +53,7 @@ class ModelConfig:
     ridge_penalty: float = setting(1.0, "ridge: the starting value of λ", least=1e-6)
     relation_width: int = setting(64, "relation: the comparison's hidden units", least=1)
     inner_steps: int = setting(2, "MAML: gradient steps on the support set", least=1)
-    inner_rate: float = setting(0.4, "MAML: their rate")
+    inner_rate: float = setting(0.2, "MAML: their rate")
     first_order: bool = setting(False, "MAML: drop the second derivatives")
 
 
