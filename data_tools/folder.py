@@ -49,7 +49,7 @@ def load_folder(
     advice = (
         f"{root} gives {for_train} classes to train on, {for_val} for validation and {for_test} "
         f"for test. Train with --way {for_train} --test-way {min(for_val, for_test)} or less, "
-        "or add classes."
+        "or add classes. To score a trained model on every class, evaluate with --split all."
     )
     train, val, test = (_Part(t, parts[p], advice) for p, t in zip(_PARTS, tables, strict=True))
     return Dataset(train, val, test, name="folder")

@@ -4,24 +4,35 @@ import argparse
 import json
 import sys
 from dataclasses import asdict
-from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from data_tools import Split
+from data_tools.files import expanded
 from tinymatch import backend
 from tinymatch.checkpoints import Checkpoint
-from tinymatch.command_line import exit_status
+from tinymatch.command_line import Parser, exit_status
+from tinymatch.errors import TinymatchError
 from tinymatch.evaluation import measure_accuracy
-from tinymatch.recipes import load_dataset
 from tinymatch.recipes.building import Inputs
-from tinymatch.recipes.config import DATASETS
+from tinymatch.recipes.config import DATASETS, Config
+from tinymatch.recipes.datasets import classes_with, load_part
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("tinymatch evaluate", description=__doc__)
+    parser = Parser("tinymatch evaluate", description=__doc__)
     add = parser.add_argument
     add("checkpoint", help="a model.npz, or the folder of its run")
     add("--dataset", choices=DATASETS, help="default: the one that it was trained on")
     add("--data", metavar="PATH", help="your copy of the data (default: where training found it)")
-    add("--split", choices=("val", "test"), default="test", help="default: test")
+    add("--split", choices=("val", "test", "all"), default="test", help="default: test")
+    add(
+        "--seen",
+        choices=("refuse", "skip", "allow"),
+        default="refuse",
+        help="what to do about classes that it was trained on (default: refuse)",
+    )
     add("--way", type=int, help="classes an episode (default: as in its run's test)")
     add("--shot", type=int, help="support items a class (default: as in its run's test)")
     add("--queries", type=int, default=5, help="queries a class, at most (default: 5)")
@@ -35,6 +46,58 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def without_seen(
+    source: Any, checkpoint: Checkpoint, config: Config, args: argparse.Namespace
+) -> tuple[Any, int | None]:
+    """The classes to score, and how many of them were trained on, if that can be known."""
+    if not isinstance(source, Split):
+        return source, 0
+    if checkpoint.trained_on is None:
+        was, now = checkpoint.config.data, config.data
+        same_files = expanded(was.path).resolve() == expanded(now.path).resolve()
+        same = was.dataset == now.dataset and (same_files or now.dataset not in ("folder", "text"))
+        if same and args.split == "all" and args.seen != "allow":
+            raise TinymatchError(
+                "All of this data includes the classes that the checkpoint was trained on. "
+                "Use --split test, or other --data."
+            )
+        if not same:
+            note("This older checkpoint cannot tell whether it was trained on these classes.")
+        return source, None
+
+    seen = checkpoint.trained_on.seen_in(source)
+    if not len(seen):
+        return source, 0
+    unseen = np.setdiff1d(np.arange(len(source.names)), seen)
+    fact = (
+        f"The checkpoint was trained on {len(seen):,} of these {len(source.names):,} classes, "
+        f"such as {source.names[seen[0]]!r}"
+    )
+    if args.seen == "allow":
+        return source, len(seen)
+    if args.seen == "skip" and len(unseen) >= 2:
+        note(f"{fact}. They are left out.")
+        return source.select(unseen), 0
+    skip = "leave them out with --seen skip, " if len(unseen) >= 2 else ""
+    raise TinymatchError(
+        f"{fact}, so they are no test of it. Give --data new classes, {skip}or score them all the "
+        "same with --seen allow."
+    )
+
+
+def way_for(source: Any, config: Config, shot: int) -> int:
+    """The run's test way, or as near to it as the data allows."""
+    way = config.run.test_way
+    if isinstance(source, Split) and 2 <= (classes := classes_with(source, shot + 1)) < way:
+        note(f"There are {classes} classes to score, so the episodes are {classes}-way, not {way}.")
+        return classes
+    return way
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
 def run(args: argparse.Namespace) -> None:
     xp = backend.load(args.backend)
     checkpoint = Checkpoint.load(args.checkpoint)
@@ -42,14 +105,17 @@ def run(args: argparse.Namespace) -> None:
     if args.dataset and args.dataset != config.data.dataset:
         config = config.replace(dataset=args.dataset, path="")
     if args.data:
-        config = config.replace(path=Path(args.data).expanduser())
-    dataset = load_dataset(config)
+        config = config.replace(path=expanded(args.data))
+    # Any text can be read in the checkpoint's own numbering, if it knows which words it learned.
+    dataset = load_part(config, args.split, checkpoint.vocabulary if checkpoint.trained_on else ())
     checkpoint.check_suits(Inputs.of(dataset), dataset.vocabulary)
+    source, seen = without_seen(dataset.test, checkpoint, config, args)
+    shot = config.run.test_shot if args.shot is None else args.shot
     score = measure_accuracy(
         model,
-        getattr(dataset, args.split),
-        way=config.run.test_way if args.way is None else args.way,
-        shot=config.run.test_shot if args.shot is None else args.shot,
+        source,
+        way=way_for(source, config, shot) if args.way is None else args.way,
+        shot=shot,
         queries=args.queries,
         episodes=args.episodes,
         seed=args.seed,
@@ -57,12 +123,14 @@ def run(args: argparse.Namespace) -> None:
         nearest=args.nearest,
         engine=args.engine,
     )
+    name = config.data.dataset
     if args.json:
-        print(json.dumps(asdict(score) | {"dataset": config.data.dataset, "split": args.split}))
-    else:
         print(
-            f"{score} on {config.data.dataset}, {args.split} classes, {score.episodes:,} episodes"
+            json.dumps(asdict(score) | {"dataset": name, "split": args.split, "seen_classes": seen})
         )
+    else:
+        caveat = f" ({seen:,} of them were trained on)" if seen else ""
+        print(f"{score} on {name}, {args.split} classes{caveat}, {score.episodes:,} episodes")
 
 
 def main(argv: list[str] | None = None) -> int:

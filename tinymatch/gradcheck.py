@@ -7,7 +7,7 @@ import sys
 
 from tinymatch.checking import TOLERANCE
 from tinymatch.checking.cases import all_cases
-from tinymatch.command_line import exit_status
+from tinymatch.command_line import Parser, exit_status
 from tinymatch.errors import TinymatchError
 
 
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("tinymatch gradcheck", description=__doc__)
+    parser = Parser("tinymatch gradcheck", description=__doc__)
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help="only checks with this in the name"
     )

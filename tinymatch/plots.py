@@ -14,8 +14,9 @@ from tinymatch.backend import Array, to_host
 
 def plot_curves(history: list[dict[str, Any]]) -> Figure:
     """The loss, the validation accuracy with its 95% interval, and α, against the step."""
+    scaled = any(row.get("scale") is not None for row in history)  # not every model has an α
     figure = Figure(figsize=(11, 3.2), layout="constrained")
-    loss, accuracy, scale = figure.subplots(1, 3, sharex=True)
+    loss, accuracy, *scale = figure.subplots(1, 2 + scaled, sharex=True)
 
     def series(key: str) -> tuple[Array, Array]:
         rows = [row for row in history if row.get(key) is not None]
@@ -26,9 +27,10 @@ def plot_curves(history: list[dict[str, Any]]) -> Figure:
     loss.legend()
     steps, values = series("val_accuracy")
     accuracy.errorbar(steps, 100 * values, 100 * series("val_ci95")[1], fmt="o-", color="C1")
-    scale.plot(*series("scale"))
+    if scaled:
+        scale[0].plot(*series("scale"))
     titles = "Loss", "Validation accuracy (%)", "Scale α"
-    for axes, title in zip((loss, accuracy, scale), titles, strict=True):
+    for axes, title in zip(figure.axes, titles, strict=False):
         axes.set(title=title, xlabel="step")
         axes.grid(alpha=0.3)
     return figure

@@ -7,11 +7,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from data_tools.files import expanded
 from tinymatch.checkpoints.run_folder import RunFolder
 from tinymatch.checkpoints.starting import inherit
-from tinymatch.command_line import exit_status
+from tinymatch.command_line import Parser, exit_status
 from tinymatch.errors import TinymatchError
 from tinymatch.recipes import Config, preset
+from tinymatch.recipes.datasets import WAYS
 from tinymatch.recipes.presets import MODELS, PRESETS, with_model
 from tinymatch.training import train_and_test
 
@@ -23,7 +25,7 @@ FLAGS = (
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         "tinymatch train",
         description=__doc__,
         epilog=_list_of_settings(),
@@ -42,7 +44,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--no-augment", action="store_true", help="train on the images as they are")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="any setting below")
     add("--out", metavar="DIR", help="the run's folder (default: a new one under runs/)")
-    add("--resume", action="store_true", help="continue the run in --out, or the latest")
+    add(
+        "--resume",
+        action="store_true",
+        help="continue the run in --out, or the latest; --steps may rise",
+    )
     add("--json", action="store_true", help="print the result as JSON")
     return parser
 
@@ -61,7 +67,7 @@ def settings_from(args: argparse.Namespace) -> dict[str, Any]:
     """The settings that the command line gives outright."""
     settings = {name: getattr(args, name) for name in FLAGS if getattr(args, name) is not None}
     if args.data is not None:
-        settings["path"] = Path(args.data).expanduser().resolve()
+        settings["path"] = expanded(args.data).resolve()
     if args.no_augment:
         settings["augment"] = False
     if args.scale == "learned":
@@ -90,7 +96,7 @@ def plan(args: argparse.Namespace) -> tuple[Config, RunFolder]:
     dataset = Config().replace(**settings).data.dataset
     stem = Path("runs", dataset)
     if args.out:
-        folder = RunFolder(Path(args.out).expanduser())
+        folder = RunFolder(args.out)
     else:
         folder = RunFolder.latest(stem) if args.resume else RunFolder.unused(stem)
 
@@ -103,6 +109,11 @@ def plan(args: argparse.Namespace) -> tuple[Config, RunFolder]:
     return config.replace(**settings), folder
 
 
+def free_ways(args: argparse.Namespace) -> set[str]:
+    """The ways that the command line leaves for the data to decide."""
+    return set(WAYS) - {name.rpartition(".")[2] for name in settings_from(args)}
+
+
 def describe(result: dict[str, Any]) -> str:
     lines = [f"Trained on {result['images_seen']:,} items in {result['seconds']:.0f} s."]
     if result["accuracy"] is not None:
@@ -113,6 +124,10 @@ def describe(result: dict[str, Any]) -> str:
             f"  {result['baseline']:<11}{result['baseline_accuracy']:7.2%}"
             f" ± {result['baseline_ci95']:.2%}",
         ]
+    if result.get("at_chance"):
+        lines.append("The model is at chance: it cannot be told from guessing.")
+    if result.get("seen_classes"):
+        lines.append(f"Not a fair test: {result['seen_classes']:,} test classes were trained on.")
     if "val_loss_own_task" in result:
         lines.append(
             f"Validation loss: {result['val_loss_own_task']:.4f} conditioned on each task's own "
@@ -124,9 +139,9 @@ def describe(result: dict[str, Any]) -> str:
 def run(args: argparse.Namespace) -> None:
     config, folder = plan(args)
     try:
-        result = train_and_test(config, folder.path, resume=args.resume)
-    except KeyboardInterrupt:
-        if folder.last.exists():
+        result = train_and_test(config, folder.path, resume=args.resume, free_ways=free_ways(args))
+    except (KeyboardInterrupt, OSError, MemoryError):
+        if folder.has_progress():
             print(f'Stopped. Continue with: --resume --out "{folder.path}"', file=sys.stderr)
         raise
     print(json.dumps(result) if args.json else describe(result))

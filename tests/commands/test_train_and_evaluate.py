@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,13 +12,6 @@ from tinymatch.__main__ import main
 from tinymatch.training import Checkpoint
 
 SMALL = "--set width=4 --set data.size=16 --set val_episodes=5 --way 5 --steps 4 --test-episodes 20"
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    """Run a command line in an empty folder. Gives its exit status, stdout and stderr."""
-    monkeypatch.chdir(tmp_path)
-    return lambda line: (main(line.split()), *capsys.readouterr())
 
 
 def test_evaluate_repeats_trains_figure(run):
@@ -61,7 +55,9 @@ def test_one_shot_words(run, tmp_path, rng):
     result = json.loads(run(f"train --dataset text --data one --fce {SMALL} --json")[1])
     assert result["baseline"] == "untrained"
     assert run("evaluate runs/text --episodes 5")[0] == 0
-    assert "another text" in run("evaluate runs/text --data other")[2]
+    assert run("evaluate runs/text --episodes 5 --data other")[0] == 0
+    replace(Checkpoint.load("runs/text"), trained_on=None).save("older.npz")
+    assert "another text" in run("evaluate older.npz --data other")[2]
 
 
 @pytest.mark.parametrize(

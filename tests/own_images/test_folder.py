@@ -69,7 +69,7 @@ def test_too_few_classes_get_advice_that_works(classes, run):
     classes("d", range(4))
     assert re.search("needs 6 usable classes, and has 4.*tinymatch predict", run(SMALL)[2])
     classes("d", range(10))
-    status, _, err = run(SMALL)
+    status, _, err = run(f"{SMALL} --way 5")
     assert status == 1
     assert run(f"{SMALL} {re.search(r'--way . --test-way .', err)[0]}")[0] == 0
 

@@ -12,7 +12,7 @@ def test_no_two_sections_share_a_name():
 
 
 def test_every_preset_survives_being_written_out():
-    assert set(PRESETS) == set(DATASETS)
+    assert set(PRESETS) == {*DATASETS, "arrays"}
     for dataset, names in PRESETS.items():
         for name in names:
             config = preset(dataset, name)

@@ -75,8 +75,8 @@ def test_a_run_is_neither_overwritten_nor_resumed_as_another(blobs, tiny, tmp_pa
     before = (tmp_path / "last.npz").read_bytes()
     with pytest.raises(tm.TinymatchError, match="already holds a run"):
         fit(blobs, tiny, tmp_path)
-    with pytest.raises(tm.TinymatchError, match=r"run\.steps was 1 and is now 12"):
-        fit(blobs, tiny, tmp_path, resume=True)
+    with pytest.raises(tm.TinymatchError, match=r"run\.seed was 0 and is now 1"):
+        fit(blobs, tiny.replace(seed=1), tmp_path, resume=True)
     other = replace(blobs, train=Split(255 - blobs.train.items, blobs.train.labels))
     with pytest.raises(tm.TinymatchError, match="other data"):
         fit(other, tiny.replace(steps=1), tmp_path, resume=True)

@@ -11,8 +11,9 @@ import numpy as np
 from PIL import Image
 
 from data_tools import Preprocessing
-from data_tools.files import written_whole
+from data_tools.files import expanded, written_whole
 from tinymatch.backend import Array
+from tinymatch.checkpoints.trained_on import TrainedOn
 from tinymatch.errors import TinymatchError
 from tinymatch.models import Model
 from tinymatch.recipes.building import Inputs, build_model
@@ -32,6 +33,7 @@ class Checkpoint:
     vocabulary: tuple[str, ...] = ()
     progress: dict[str, Any] = field(default_factory=dict)
     optimiser: dict[str, Array] = field(default_factory=dict)
+    trained_on: TrainedOn | None = None  # older checkpoints do not know
 
     def save(self, path: str | Path) -> None:
         header = {
@@ -44,20 +46,26 @@ class Checkpoint:
             "progress": self.progress,
         }
         arrays = {f"{g}/{name}": a for g in _GROUPS for name, a in getattr(self, g).items()}
-        with written_whole(Path(path)) as file:
+        if self.trained_on:
+            header["marked_share"], arrays["trained_on"] = (
+                self.trained_on.share,
+                self.trained_on.marks,
+            )
+        with written_whole(path) as file:
             np.savez(file, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> "Checkpoint":
         """Read a checkpoint, the model.npz of a run folder, or the "bundled" weights."""
-        path = BUNDLED if path == "bundled" else path
-        path = Path(path) / "model.npz" if Path(path).is_dir() else Path(path)
+        path = BUNDLED if path == "bundled" else expanded(path)
+        path = path / "model.npz" if path.is_dir() else path
         header, arrays = _read(path)
         groups = {
             g: {k.removeprefix(f"{g}/"): a for k, a in arrays.items() if k.startswith(f"{g}/")}
             for g in _GROUPS
         }
         try:
+            marks = arrays.get("trained_on")
             return cls(
                 config=Config().replace(**header["config"]),
                 inputs=Inputs(**header["inputs"] | {"shape": tuple(header["inputs"]["shape"])}),
@@ -66,6 +74,7 @@ class Checkpoint:
                 progress=header["progress"],
                 weights=groups["weights"],
                 optimiser=groups["optimiser"],
+                trained_on=None if marks is None else TrainedOn(marks, header["marked_share"]),
             )
         except (KeyError, TypeError, TinymatchError) as error:
             raise TinymatchError(
@@ -113,7 +122,7 @@ def preprocessing_of(checkpoint: Checkpoint) -> Preprocessing:
             f"This checkpoint was trained on {'text' if checkpoint.inputs.tokens else 'vectors'}, "
             "and cannot read images. Use one trained on images, or the bundled weights."
         )
-    if (data.dataset, data.preprocessing) == ("glyphs", "ink"):  # drawn large, then averaged
+    if data.dataset in ("glyphs", "arrays") and data.preprocessing == "ink":  # as glyphs are drawn
         preprocessing = Preprocessing("ink", shape[0], Image.Resampling.BOX)
     else:
         preprocessing = Preprocessing(data.preprocessing, shape[0])
@@ -128,7 +137,9 @@ def preprocessing_of(checkpoint: Checkpoint) -> Preprocessing:
 
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     if not path.is_file():
-        raise TinymatchError(f"There is no checkpoint at {path}.")
+        last = path.with_name("last.npz")
+        unfinished = f" The run's latest weights are in {last}." if last.is_file() else ""
+        raise TinymatchError(f"There is no checkpoint at {path}.{unfinished}")
     if not path.stat().st_size:
         raise TinymatchError(f"{path} is empty. Copy it again.")
     foreign = TinymatchError(

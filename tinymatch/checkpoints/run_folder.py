@@ -2,10 +2,12 @@
 
 import itertools
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from data_tools.files import written_whole
+from data_tools.files import DRAFTS, expanded, written_whole
 from tinymatch.checkpoints.format import Checkpoint
 from tinymatch.errors import TinymatchError
 from tinymatch.recipes.config import Config
@@ -16,11 +18,12 @@ FREE_ON_RESUME = ("data.path", "run.backend", "run.engine", "run.test_episodes")
 
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = expanded(path)
         self.model = self.path / "model.npz"
         self.last = self.path / "last.npz"
         self.metrics = self.path / "metrics.jsonl"
         self.curves = self.path / "curves.png"
+        self.lock = self.path / ".lock"
 
     @classmethod
     def unused(cls, stem: Path) -> "RunFolder":
@@ -34,22 +37,68 @@ class RunFolder:
         saved = list(stem.parent.glob(f"{stem.name}*/last.npz"))
         return cls(max(saved, key=lambda path: path.stat().st_mtime).parent if saved else stem)
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out. The system holds the lock, and frees it if this process dies."""
+        import filelock  # slow to import
+
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.lock, timeout=0.2)  # long enough to outlast `check_idle`
+        try:
+            with suppress(NotImplementedError):  # some clusters' file systems have no locks
+                lock.acquire()
+        except filelock.Timeout:
+            raise TinymatchError(
+                f"Another run is writing to {self.path} now. Wait for it, stop it, or choose "
+                "another --out."
+            ) from None
+        try:
+            for draft in self.path.glob(DRAFTS):  # of a run that was killed
+                draft.unlink(missing_ok=True)
+            yield
+        finally:
+            with suppress(OSError):
+                self.lock.unlink()
+            lock.release()
+
+    def check_idle(self) -> None:
+        if self.lock.exists():
+            with self.locked():
+                pass
+
     def check_free(self) -> None:
-        for file in (self.last, self.model, self.metrics, self.curves):
-            if file.exists():
-                raise self._taken(file)
+        """Refuse to write over anything of worth. A run that saved no step has left nothing."""
+        if self.has_progress():
+            raise TinymatchError(
+                f"{self.path} already holds a run. Continue it with --resume (and more --steps, "
+                "if it has finished), or choose another --out."
+            )
+        for file in (self.model, self.metrics, self.curves):
+            if file.exists() and file.stat().st_size:
+                raise TinymatchError(
+                    f"{self.path} already holds a run's {file.name}, with no last.npz to resume "
+                    "from. Move that away, or choose another --out."
+                )
+
+    def has_progress(self) -> bool:
+        """Whether there is anything to resume."""
+        if not self.last.exists():
+            return False
+        try:
+            return self.model.exists() or Checkpoint.load(self.last).progress.get("step") != 0
+        except TinymatchError:  # damaged, or a newer tinymatch's: not ours to write over
+            return True
 
     def claim(self) -> None:
-        """Make the folder this run's own. Of two runs that start together, one is refused."""
+        """Make the folder, for a new run."""
         self.check_free()
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            self.metrics.touch(exist_ok=False)
-        except FileExistsError:
-            raise self._taken(self.metrics) from None
 
-    def to_resume(self, config: Config | None = None) -> Checkpoint:
-        """The last checkpoint, provided that it is of a run with these settings."""
+    def to_resume(self, config: Config | None = None, *, any_length: bool = False) -> Checkpoint:
+        """The last checkpoint, provided that it is of a run with these settings.
+
+        With `any_length`, they may ask for any number of steps that has not yet been passed.
+        """
         if not self.last.exists():
             raise TinymatchError(
                 f"There is no run to resume in {self.path}: it has no last.npz. "
@@ -57,24 +106,31 @@ class RunFolder:
             )
         checkpoint = Checkpoint.load(self.last)
         saved, wanted = checkpoint.config.flat(), (config or checkpoint.config).flat()
+        free, done = list(FREE_ON_RESUME), checkpoint.progress["step"]
+        if "arrays" in (saved["data.dataset"], wanted["data.dataset"]):
+            free.append("data.dataset")  # arrays have no name, and the loop compares the items
+        if any_length:
+            free.append("run.steps")
+            if wanted["run.steps"] < done:
+                raise TinymatchError(
+                    f"The run in {self.path} has already taken {done:,} steps. Give --steps "
+                    f"{done} or more."
+                )
         changes = [
             f"{name} was {saved[name]} and is now {wanted[name]}"
             for name in saved
-            if saved[name] != wanted[name] and name not in FREE_ON_RESUME
+            if saved[name] != wanted[name] and name not in free
         ]
         if changes:
+            way_on = f"start a new run from its weights with --init {self.last}"
+            if not self.has_progress():
+                way_on = "leave out --resume, since it saved no step"
             raise TinymatchError(
                 f"The run in {self.path} had other settings: {'; '.join(changes)}. Resume it as "
-                f"it was, or start a new run from its weights with --init {self.last}."
+                f"it was, or {way_on}."
             )
         return checkpoint
 
     def write_history(self, history: list[dict[str, Any]]) -> None:
         with written_whole(self.metrics) as file:
             file.writelines(json.dumps(row).encode() + b"\n" for row in history)
-
-    def _taken(self, file: Path) -> TinymatchError:
-        return TinymatchError(
-            f"{self.path} already holds a run ({file.name}). Continue it with --resume, or choose "
-            "another --out."
-        )

@@ -5,6 +5,7 @@ from typing import Any
 
 from data_tools import Dataset
 from tinymatch.checkpoints.format import Checkpoint
+from tinymatch.checkpoints.trained_on import TrainedOn
 from tinymatch.errors import TinymatchError
 from tinymatch.models import Model
 from tinymatch.recipes.building import Inputs
@@ -13,6 +14,7 @@ from tinymatch.recipes.config import Config
 # What must stay as it was for a trained encoder to be of use.
 INHERITED = (
     *("data.size", "data.preprocessing", "data.window"),
+    "data.word_split",  # or the words that it has learned would become test words
     *("model.encoder", "model.width", "model.last_relu"),
 )
 
@@ -23,8 +25,11 @@ def inherit(config: Config, checkpoint: str) -> Config:
     return config.replace(init=checkpoint, **{name: saved[name] for name in INHERITED})
 
 
-def start_from(path: str, model: Model, dataset: Dataset[Any]) -> None:
-    """Load the whole encoder, and whatever else of the checkpoint means the same in this model."""
+def start_from(path: str, model: Model, dataset: Dataset[Any]) -> TrainedOn | None:
+    """Load the whole encoder, and whatever else of the checkpoint means the same in this model.
+
+    Returns what those weights were trained on, if they know.
+    """
     checkpoint = Checkpoint.load(path)
     inputs, trained_on = Inputs.of(dataset), checkpoint.inputs.shape
     if len(inputs.shape) == 3 and inputs.shape[2:] == trained_on[2:]:
@@ -50,3 +55,4 @@ def start_from(path: str, model: Model, dataset: Dataset[Any]) -> None:
                 f"{array.shape}. Leave the encoder and its width as the checkpoint has them."
             )
     model.load_arrays(arrays)
+    return checkpoint.trained_on

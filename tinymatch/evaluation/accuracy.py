@@ -64,15 +64,31 @@ def draw_episodes(
     source: TaskSource, way: int, shot: int, queries: int = 5, episodes: int = 2000, seed: int = 0
 ) -> Episode:
     """An evaluation's episodes, as indices."""
+    queries = check_episodes(source, way, shot, queries, episodes, seed)
+    return source.draw(np.random.default_rng(seed), way, shot, queries, episodes)
+
+
+def check_episodes(
+    source: TaskSource, way: int, shot: int, queries: int = 5, episodes: int = 2000, seed: int = 0
+) -> int:
+    """Refuse an evaluation that cannot be made. Returns the queries that each class can give."""
     if min(way, shot, queries, episodes) < 1 or seed < 0:
         raise TinymatchError("way, shot, queries and episodes must be 1 or more; seed 0 or more.")
+    if way == 1:
+        raise TinymatchError("With one class, every answer is right. Use a way of 2 or more.")
     queries = source.most_queries(way, shot, queries)
     source.check(way, shot, queries)
-    if episodes * way * (shot + queries) > MOST_DRAWS:
+    if episodes > (most := MOST_DRAWS // (way * (shot + queries))):
         raise TinymatchError(
-            f"These episodes hold over {MOST_DRAWS:,} items in all. Ask for fewer episodes."
+            f"{episodes:,} episodes hold over {MOST_DRAWS:,} items in all. Ask for fewer episodes: "
+            f"{most:,} at most."
         )
-    return source.draw(np.random.default_rng(seed), way, shot, queries, episodes)
+    return queries
+
+
+def is_at_chance(accuracy: float, ci95: float, way: int) -> bool:
+    """Whether it may be no more than a twentieth of the way from guessing to perfection."""
+    return accuracy - ci95 < 1 / way + 0.05 * (1 - 1 / way)
 
 
 def episode_accuracies(

@@ -17,7 +17,9 @@ METRICS = ("cosine", "one_sided_cosine", "euclidean", "squared_euclidean")
 
 @dataclass(frozen=True)
 class DataConfig:
-    dataset: str = setting("glyphs", "the data set", *DATASETS)
+    dataset: str = setting(
+        "glyphs", "the data set; arrays are given in Python", *DATASETS, "arrays"
+    )
     path: str = setting("", "where your copy of the data is")
     size: int = setting(28, "images are resized to this many pixels a side", least=1, below=513)
     preprocessing: str = setting("ink", "how an image becomes an input", *PREPROCESSINGS)
@@ -31,6 +33,7 @@ class DataConfig:
     jitter: float = setting(0.0, "size of the random affine distortion", below=1)
     flip: bool = setting(False, "flip half of the images left to right")
     shift: int = setting(0, "largest random shift, in whole pixels")
+    word_split: str = setting("shuffled", "text: how words are held out", "shuffled", "hashed")
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,16 @@
 """From a config to its data."""
 
+import logging
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import data_tools
-from data_tools import Augmentation, Dataset
+from data_tools import Augmentation, Dataset, Split
 from data_tools.drawings import prepare_drawing
+from data_tools.folder import load_classes
 from data_tools.redrawn import load_redrawn_glyphs
+from data_tools.split import joined
 from tinymatch.errors import TinymatchError
 from tinymatch.recipes.config import Config
 
@@ -16,11 +21,22 @@ SUITABLE_PREPROCESSING = {
     "fc100": ("colour",),
     "miniimagenet": ("colour",),
 }
+WAYS = ("way", "val_way", "test_way")
+
+_log = logging.getLogger(__name__)
 
 
-def load_dataset(config: Config) -> Dataset[Any]:
-    """The data set that the config names, generated, read from its path or downloaded."""
+def load_dataset(config: Config, vocabulary: tuple[str, ...] = ()) -> Dataset[Any]:
+    """The data set that the config names, generated, read from its path or downloaded.
+
+    A text's words are numbered by a trained model's `vocabulary`, if that is given.
+    """
     data = config.data
+    if data.dataset == "arrays":
+        raise TinymatchError(
+            "This data is your own arrays, which only your program can load. In Python, give them "
+            "to fit or measure_accuracy. To use other data, name it with --dataset."
+        )
     path, redrawn = data.path or None, data.preprocessing == "drawing"
     suitable = SUITABLE_PREPROCESSING.get(data.dataset)
     if suitable and data.preprocessing not in suitable:
@@ -64,7 +80,53 @@ def load_dataset(config: Config) -> Dataset[Any]:
             ways=(episode.way, run.val_way or run.test_way, run.test_way),
             smallest=max(episode.shot + episode.queries, run.test_shot + 1),
         )
-    return data_tools.load_text(path, window=data.window, seed=data.split_seed)
+    return data_tools.load_text(
+        path, window=data.window, seed=data.split_seed, split=data.word_split, vocabulary=vocabulary
+    )
+
+
+def load_part(config: Config, part: str, vocabulary: tuple[str, ...] = ()) -> Dataset[Any]:
+    """The data set with its "val", its "test" or "all" of its classes as the test classes."""
+    data = config.data
+    if part == "all" and data.dataset == "folder" and data.path:  # it may be too small to split
+        whole = load_classes(data.path, data.preprocessing, data.size)
+        return Dataset(whole, whole, whole)
+    dataset = load_dataset(config, vocabulary)
+    if part == "all" and isinstance(dataset.test, Split):
+        return replace(dataset, test=joined(dataset.train, dataset.val, dataset.test))
+    return replace(dataset, test=dataset.val) if part == "val" else dataset
+
+
+def load_with_ways(config: Config, free: Collection[str] = WAYS) -> tuple[Dataset[Any], Config]:
+    """The data set, and the config with those ways that are `free` lowered to what it allows."""
+    dataset, size, run = load_dataset(config), config.episode, config.run
+    if not isinstance(dataset.train, Split):
+        return dataset, config
+    lowered: dict[str, int] = {}
+
+    def lower(name: str, way: int, split: Split, items: int) -> None:
+        if name in free and 2 <= (classes := classes_with(split, items)) < way:
+            lowered[name] = classes
+
+    lower("way", size.way, dataset.train, size.shot + size.queries)
+    lower("test_way", run.test_way, dataset.test, run.test_shot + 1)
+    val_way = run.val_way or lowered.get("test_way", run.test_way)
+    lower("val_way", val_way, dataset.val, run.test_shot + 1)
+    if not lowered:
+        return dataset, config
+    _log.warning(
+        "There are %d classes to train on, %d for validation and %d for test, so the run has %s.",
+        *(len(part.names) for part in (dataset.train, dataset.val, dataset.test)),
+        ", ".join(f"{name}={way}" for name, way in lowered.items()),
+    )
+    config = config.replace(**lowered)
+    # A folder's split follows the ways, and `evaluate` must find the same one from the config.
+    return load_dataset(config) if config.data.dataset == "folder" else dataset, config
+
+
+def classes_with(split: Split, items: int) -> int:
+    """How many classes have this many items or more."""
+    return int((split.counts >= items).sum())
 
 
 def augmentation_of(config: Config) -> Augmentation | None:

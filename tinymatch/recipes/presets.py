@@ -82,8 +82,10 @@ PRESETS: dict[str, dict[str, Settings]] = {
     "text": {
         "default": dict(
             encoder="words", width=128, way=256, steps=3000, eval_every=500, val_episodes=1000,
+            word_split="hashed",
         ),
     },
+    "arrays": {"default": {}},
 }
 
 # What a model changes in a data set's default recipe. MAML's steps are far dearer than the others'.

@@ -1,5 +1,6 @@
 """The training loop: steps, with reports, validation and checkpoints between them."""
 
+import logging
 import math
 import signal
 import threading
@@ -7,7 +8,7 @@ import time
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,29 @@ from typing import Any
 from tqdm import tqdm
 
 from data_tools import Dataset
+from data_tools.files import written_whole
 from tinymatch import backend
 from tinymatch.checkpoints.format import Checkpoint
 from tinymatch.checkpoints.run_folder import RunFolder
 from tinymatch.checkpoints.starting import start_from
+from tinymatch.checkpoints.trained_on import TrainedOn
 from tinymatch.errors import TinymatchError
-from tinymatch.evaluation.accuracy import measure_accuracy
+from tinymatch.evaluation.accuracy import check_episodes, is_at_chance, measure_accuracy
 from tinymatch.models import Model
 from tinymatch.models.model import scale_of
 from tinymatch.recipes.building import Inputs, is_described_by
 from tinymatch.recipes.config import Config
+from tinymatch.training.first_statistics import start_statistics
 from tinymatch.training.trainer import Trainer
 
 REPORT_EVERY = 10  # steps between readings of the loss, each of which makes a GPU wait
+MOST_VALUES = 2**31  # in the items of one step: 8 GB, before any layer has made more of them
+AT_CHANCE = (
+    "If the loss rose or stuck, try a lower rate (--set optimiser.rate=...) or clipping "
+    "(--set optimiser.clip=1). If it was still falling, try more --steps."
+)
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -58,40 +69,51 @@ def fit(
     """Train `model` in place, and leave it with the weights that did best on validation.
 
     With `out`, checkpoints and curves are written to that folder, and after an interruption
-    `resume=True` carries on as if there had been none. Test classes are never looked at.
+    `resume=True` carries on as if there had been none; with more `steps`, it lengthens the run.
+    Test classes are never looked at.
     """
     if resume and out is None:
         raise TinymatchError("To resume a run, give its folder as `out`.")
-    loop = _Loop(model, dataset, config, None if out is None else RunFolder(out))
-    if resume:
-        loop.restore()
-    else:
-        loop.begin()
-    steps, done = config.run.steps, loop.progress.step
-    with (
-        tqdm(total=steps, initial=done, unit="step", disable=not progress_bar) as bar,
-        _interrupts_deferred() as interrupted,
-        warnings.catch_warnings(),
-    ):
+    if dataset.name != config.data.dataset:  # no loader could find this data from the config
+        config = config.replace(dataset="arrays")
+    folder = None if out is None else RunFolder(out)
+    loop = _Loop(model, dataset, config, folder)
+    with warnings.catch_warnings():
         # A run that overflows is stopped at the next report, with a better message.
         warnings.filterwarnings("ignore", "(overflow|invalid value|divide by zero) encountered")
-        while loop.trainer.steps_done < steps:
-            bar.set_postfix(loop.advance(), refresh=False)
-            bar.update()
-            if interrupted.is_set():
-                loop.save()
-                raise KeyboardInterrupt
-    return loop.finish()
+        if not resume:
+            loop.prepare()
+        elif folder and not folder.path.exists():
+            folder.to_resume()  # refuses, before the lock makes the folder
+        with folder.locked() if folder else nullcontext():
+            if resume:
+                loop.restore()
+            else:
+                loop.begin()
+            loop.run(progress_bar)
+            return loop.finish()
+
+
+def _check_sizes(dataset: Dataset[Any], config: Config) -> None:
+    size, run = config.episode, config.run
+    dataset.train.check(size.way, size.shot, size.queries, size.groups)
+    if run.eval_every:
+        way = run.val_way or run.test_way
+        check_episodes(dataset.val, way, run.test_shot, episodes=run.val_episodes)
+    items = max(size.tasks * size.way * (size.shot + size.queries), size.auxiliary_batch)
+    if items > (most := MOST_VALUES // dataset.train.items[0].size):
+        raise TinymatchError(
+            f"A step of {items:,} items would not fit in memory: the limit for this data is "
+            f"{most:,}. Lower --tasks, --way, --shot, --queries or episode.auxiliary_batch."
+        )
 
 
 class _Loop:
     def __init__(
         self, model: Model, dataset: Dataset[Any], config: Config, folder: RunFolder | None
     ) -> None:
-        run = config.run
-        self.val_way = run.val_way or run.test_way
-        if run.eval_every:
-            dataset.val.check(self.val_way, run.test_shot, 1)
+        _check_sizes(dataset, config)
+        self.val_way = config.run.val_way or config.run.test_way
         self.model, self.dataset, self.config, self.folder = model, dataset, config, folder
         self.trainer = Trainer(model, dataset, config)
         inputs = Inputs.of(dataset)
@@ -103,16 +125,28 @@ class _Loop:
         self.shown: dict[str, str] = {}
         self.started, self.cpu_started = time.perf_counter(), time.process_time()
 
+    def prepare(self) -> None:
+        """Give a new run its first weights and statistics."""
+        if self.folder:
+            self.folder.check_idle()
+            self.folder.check_free()
+        init = self.config.run.init
+        self.note_training(start_from(init, self.model, self.dataset) if init else None)
+        if self.config.run.steps:
+            start_statistics(self.model, self.trainer)
+
+    def note_training(self, earlier: TrainedOn | None) -> None:
+        if self.folder:
+            self.blank = replace(self.blank, trained_on=TrainedOn.of(self.dataset) | earlier)
+
     def begin(self) -> None:
-        if self.config.run.init:
-            start_from(self.config.run.init, self.model, self.dataset)
         if self.folder:
             self.folder.claim()
         self.save()
 
     def restore(self) -> None:
         assert self.folder
-        checkpoint = self.folder.to_resume(self.config)
+        checkpoint = self.folder.to_resume(self.config, any_length=True)
         if checkpoint.progress["data_checksum"] != self.progress.data_checksum:
             raise TinymatchError(
                 f"The run in {self.folder.path} was trained on other data. Give --data the same "
@@ -120,14 +154,37 @@ class _Loop:
             )
         self.progress, trainer = Progress(**checkpoint.progress), self.trainer
         checkpoint.model(into=self.model)
+        self.note_training(checkpoint.trained_on)
+        if (steps := self.config.run.steps) != checkpoint.config.run.steps:
+            _log.warning(
+                "The run now has %d steps, not %d. From step %d, its rate is on the new schedule.",
+                *(steps, checkpoint.config.run.steps, self.progress.step),
+            )
         for name, array in trainer.optimiser.memory.items():
             array[...] = trainer.xp.asarray(checkpoint.optimiser[name])
         trainer.optimiser.updates = self.progress.updates
         trainer.steps_done, trainer.images_seen = self.progress.step, self.progress.images_seen
         if self.progress.best_accuracy is not None:
-            self.best = Checkpoint.load(self.folder.model).weights
+            try:
+                self.best = Checkpoint.load(self.folder.model).weights
+            except TinymatchError:
+                _log.warning("%s is lost, so the best is chosen from here on.", self.folder.model)
+                self.progress.best_accuracy = None
         self.started -= self.progress.seconds
         self.cpu_started -= self.progress.cpu_seconds
+
+    def run(self, progress_bar: bool) -> None:
+        steps, done = self.config.run.steps, self.progress.step
+        with (
+            tqdm(total=steps, initial=done, unit="step", disable=not progress_bar) as bar,
+            _interrupts_deferred() as interrupted,
+        ):
+            while self.trainer.steps_done < steps:
+                bar.set_postfix(self.advance(), refresh=False)
+                bar.update()
+                if interrupted.is_set():
+                    self.save()
+                    raise KeyboardInterrupt
 
     def advance(self) -> dict[str, str]:
         """One step and whatever is due after it. Returns what the progress bar should show."""
@@ -195,7 +252,16 @@ class _Loop:
         if self.folder:
             from tinymatch.plots import plot_curves
 
-            plot_curves(self.progress.history).savefig(self.folder.curves, dpi=120)
+            with written_whole(self.folder.curves) as file:
+                plot_curves(self.progress.history).savefig(file, format="png", dpi=120)
+        last = self.progress.history[-1] if self.progress.history else {}
+        if "val_accuracy" in last and is_at_chance(
+            last["val_accuracy"], last["val_ci95"], self.val_way
+        ):
+            _log.warning(
+                "The run ended at chance: %.1f%% on validation, where guessing gives %.1f%%. %s",
+                *(100 * last["val_accuracy"], 100 / self.val_way, AT_CHANCE),
+            )
         return self.progress
 
     def catch_up(self) -> None:

@@ -1,35 +1,55 @@
 """A whole run, as the train command makes it: load, build, fit, and test beside a baseline."""
 
+import logging
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from data_tools import Dataset
 from tinymatch import backend
+from tinymatch.checkpoints import Checkpoint
 from tinymatch.checkpoints.run_folder import RunFolder
 from tinymatch.engines import is_fast
 from tinymatch.evaluation import measure_accuracy, pixel_model
+from tinymatch.evaluation.accuracy import check_episodes, is_at_chance
 from tinymatch.models import Model
 from tinymatch.models.model import scale_of
 from tinymatch.recipes.building import Inputs, build_model
 from tinymatch.recipes.config import Config
-from tinymatch.recipes.datasets import load_dataset
-from tinymatch.training.loop import fit
+from tinymatch.recipes.datasets import load_with_ways
+from tinymatch.training.loop import AT_CHANCE, Progress, fit
+
+_log = logging.getLogger(__name__)
 
 
 def train_and_test(
-    config: Config, out: str | Path, *, resume: bool = False, progress_bar: bool = True
+    config: Config,
+    out: str | Path,
+    *,
+    resume: bool = False,
+    progress_bar: bool = True,
+    free_ways: Collection[str] = (),
 ) -> dict[str, Any]:
-    """Run what the config describes. Returns the figures that `train --json` prints."""
-    started, run, folder = time.perf_counter(), config.run, RunFolder(out)
+    """Run what the config describes. Returns the figures that `train --json` prints.
+
+    Those of "way", "val_way" and "test_way" that are in `free_ways` are lowered to suit the data.
+    """
+    started, earlier, folder = time.perf_counter(), 0.0, RunFolder(out)
     # Whatever can be refused is refused before the slow parts.
-    is_fast(run.engine, backend.load(run.backend))
-    earlier = folder.to_resume(config).progress["seconds"] if resume else 0.0
-    if not resume:
+    is_fast(config.run.engine, backend.load(config.run.backend))
+    folder.check_idle()
+    if resume:  # a run keeps what was chosen for it
+        saved = folder.to_resume().config.flat()
+        chosen = [name for name in saved if name.partition(".")[2] in (*free_ways, "word_split")]
+        config, free_ways = config.replace(**{name: saved[name] for name in chosen}), ()
+        earlier = folder.to_resume(config, any_length=True).progress["seconds"]
+    else:
         folder.check_free()
-    dataset = load_dataset(config)
+    dataset, config = load_with_ways(config, free_ways)
+    run = config.run
     if run.test_episodes:
-        dataset.test.check(run.test_way, run.test_shot, 1)
+        check_episodes(dataset.test, run.test_way, run.test_shot, episodes=run.test_episodes)
 
     model = build_model(config, dataset)
     progress = fit(model, dataset, config, out=out, resume=resume, progress_bar=progress_bar)
@@ -48,7 +68,29 @@ def train_and_test(
         result |= _worth_of_conditioning(model, dataset, config)
     if run.test_episodes:
         result |= _test(model, dataset, config)
+    trained_on = Checkpoint.load(folder.model).trained_on
+    result["seen_classes"] = len(trained_on.seen_in(dataset.test)) if trained_on else None
+    result["at_chance"] = _is_at_chance(result, progress, config)
+    if result["seen_classes"]:
+        _log.warning(
+            "%d of the test classes were also trained on, under another name or before --init, so "
+            "the figure flatters. For a fair one: tinymatch evaluate %s --seen skip",
+            *(result["seen_classes"], folder.path),
+        )
+    if result["at_chance"] and not run.eval_every:  # or else validation has said so
+        _log.warning("The model is at chance. %s", AT_CHANCE)
     return result | {"seconds": earlier + time.perf_counter() - started}
+
+
+def _is_at_chance(result: dict[str, Any], progress: Progress, config: Config) -> bool | None:
+    """By the test, or else by validation. With neither, there is no knowing."""
+    run = config.run
+    if run.test_episodes:
+        return is_at_chance(result["accuracy"], result["ci95"], run.test_way)
+    for row in progress.history:
+        if row["step"] == progress.best_step and "val_accuracy" in row:
+            return is_at_chance(row["val_accuracy"], row["val_ci95"], run.val_way or run.test_way)
+    return None
 
 
 def _test(model: Model, dataset: Dataset[Any], config: Config) -> dict[str, Any]:

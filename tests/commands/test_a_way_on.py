@@ -1,0 +1,163 @@
+"""No failure leaves a dead end."""
+
+import errno
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import tinymatch as tm
+from data_tools import files
+from tinymatch.checkpoints import Checkpoint
+
+CARDS = "train --dataset cards --tasks 2 --steps 4 --eval-every 2 --test-episodes 5 --out r"
+CARDS += " --set val_episodes=5"
+
+
+def weights(folder):
+    return Checkpoint.load(f"{folder}/last.npz").weights
+
+
+def test_a_run_that_fails_at_its_start_leaves_a_folder_that_can_be_used(run, monkeypatch):
+    def too_large(_):
+        raise MemoryError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(tm.Trainer, "step", too_large)
+        assert "Out of memory" in run(f"{CARDS} --tasks 99")[2]
+    assert "leave out --resume" in run(f"{CARDS} --resume")[2]
+    assert run(CARDS)[0] == 0
+
+
+@pytest.mark.parametrize("full_at", range(1, 11))
+def test_a_disk_that_fills_at_any_write_loses_nothing(full_at, run, monkeypatch):
+    writes = iter(range(1, 99))
+
+    def fsync(_):
+        if next(writes) >= full_at:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        status, _, err = run(CARDS)
+    assert status == 1
+    assert "The disk is full" in err
+    assert not list(Path("r").glob(".*"))
+    assert run(f"{CARDS} --resume" if "--resume" in err else CARDS)[0] == 0
+
+    config = Checkpoint.load("r").config
+    data = tm.load_dataset(config)
+    whole = tm.build_model(config, data)
+    tm.fit(whole, data, config, progress_bar=False)
+    np.testing.assert_equal(Checkpoint.load("r").weights, whole.arrays())
+
+
+def test_a_refused_rename_does_not_end_a_run(run, monkeypatch):
+    replace, held = Path.replace, set()
+
+    def scanned(draft, target):
+        if draft not in held:
+            held.add(draft)
+            raise PermissionError(errno.EACCES, "Access is denied", str(draft))
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", scanned)
+    assert run(CARDS)[0] == 0
+    assert len(held) > 5
+
+
+def test_a_second_writer_is_refused_and_a_dead_one_holds_no_lock(run):
+    assert run(CARDS)[0] == 0
+    holder = (
+        "from tinymatch.checkpoints.run_folder import RunFolder\n"
+        "with RunFolder('r').locked(): print(flush=True); input()"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(tm.__file__).parents[1])}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", holder], env=environment, **pipes) as process:
+        process.stdout.readline()
+        for line in CARDS, f"{CARDS} --resume":
+            assert "Another run is writing" in run(line)[2]
+        Path("r", files.DRAFTS.replace("*", "0")).touch()
+        process.kill()
+    assert run(f"{CARDS} --resume")[0] == 0
+    assert not list(Path("r").glob(".*"))
+
+
+def test_the_folder_is_locked_while_it_trains(run, monkeypatch):
+    step, said = tm.Trainer.step, []
+
+    def step_and_intrude(trainer):
+        monkeypatch.setattr(tm.Trainer, "step", step)
+        said.append(run(CARDS)[2])
+        return step(trainer)
+
+    monkeypatch.setattr(tm.Trainer, "step", step_and_intrude)
+    assert run(CARDS)[0] == 0
+    assert "Another run is writing" in said[0]
+
+
+def test_a_finished_run_takes_more_steps(run, caplog):
+    line = f"{CARDS} --set schedule=constant --set warmup=0"
+    assert run(line)[0] == 0
+    assert "more --steps" in run(line)[2]
+    assert json.loads(run("train --resume --out r --steps 8 --json")[1])["steps"] == 8
+    assert "now has 8 steps, not 4" in caplog.text
+    assert run(f"{line} --steps 8 --out whole")[0] == 0
+    np.testing.assert_equal(weights("r"), weights("whole"))
+    assert "already taken 8 steps" in run("train --resume --out r --steps 6")[2]
+
+
+def test_a_run_outlives_its_best_checkpoint(run):
+    assert run(CARDS)[0] == 0
+    Path("r/model.npz").unlink()
+    assert "last.npz" in run("evaluate r")[2]
+    assert run(f"{CARDS} --resume")[0] == 0
+    np.testing.assert_equal(Checkpoint.load("r").weights, weights("r"))
+
+
+@pytest.mark.parametrize(
+    ("more", "said"),
+    [
+        ("--test-episodes 100000000", "Ask for fewer episodes"),
+        ("--set val_episodes=100000000", "Ask for fewer episodes"),
+        ("--set val_way=1", "every answer is right"),
+        ("--tasks 1000000000", "would not fit in memory"),
+    ],
+)
+def test_settings_are_checked_before_any_work(more, said, run, monkeypatch):
+    monkeypatch.delattr(tm.Trainer, "step")
+    assert said in run(f"{CARDS} {more}")[2]
+    assert not Path("r").exists()
+
+
+@pytest.mark.parametrize(("classes", "ways"), [(10, (4, 3)), (6, (2, 2)), (14, (5, 4))])
+def test_a_small_folder_gets_the_ways_that_it_allows(classes, ways, blobs, run, caplog):
+    for i, (item, label) in enumerate(zip(blobs.train.items, blobs.train.labels, strict=True)):
+        if label < classes:
+            Path(f"d/{label}").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(item[:, :, 0]).save(f"d/{label}/{i}.png")
+    line = (
+        "train --dataset folder --data d --steps 1 --test-episodes 9 --set width=4 --json --out r"
+    )
+    result = json.loads(run(line)[1])
+    assert (Checkpoint.load("r").config.episode.way, result["way"]) == ways
+    assert f"test_way={ways[1]}" in caplog.text
+    assert json.loads(run("evaluate r --episodes 9 --json")[1])["accuracy"] == result["accuracy"]
+    assert run(f"{line} --resume --preset default")[0] == 0
+    assert "needs 9 classes" in run(f"{line}2 --way 9")[2]  # what is asked for is never changed
+
+
+def test_a_tilde_that_no_shell_has_expanded(run, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert run(f"{CARDS} --out ~/run")[0] == 0
+    assert run("evaluate ~/run --episodes 5")[0] == 0
+    assert run(f"{CARDS} --init ~/run/last.npz --out ~other")[0] == 0
+    tm.train_and_test(tm.preset("cards", steps=1, test_episodes=0), "~/python")
+    tm.load_model("~/python")
+    assert {path.name for path in tmp_path.iterdir()} == {"home", "~other"}

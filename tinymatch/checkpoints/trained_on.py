@@ -1,0 +1,55 @@
+"""What a model was trained on, kept as hashes of content, so that no copy or new name hides it."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from data_tools import Dataset, Split
+from tinymatch.backend import Array
+
+MOST_MARKS = 4096  # 32 kB. A larger data set is sampled, with an item or more of every class.
+SEEN_FROM = 0.1  # of a class's items. Less is a stray duplicate, of which public data has a few.
+
+
+@dataclass(frozen=True)
+class TrainedOn:
+    marks: Array  # uint64: the hash of a training item, or of a word that was a class
+    share: float = 1.0  # the least fraction of any class's items that has been marked
+
+    @classmethod
+    def of(cls, dataset: Dataset[Any]) -> "TrainedOn":
+        train = dataset.train
+        if not isinstance(train, Split):  # its classes are made up for each task
+            return cls(_marks([]))
+        if dataset.vocabulary:
+            return cls(np.unique(_word_marks(train)))
+        each = max(1, MOST_MARKS // len(train.names)) if len(train.items) > MOST_MARKS else None
+        members = np.split(np.argsort(train.labels, kind="stable"), train.counts.cumsum()[:-1])
+        strides = -(-train.counts // (each or train.counts))  # rounded up
+        chosen = np.concatenate([m[::stride] for m, stride in zip(members, strides, strict=True)])
+        return cls(np.unique(_marks(train.items[chosen])), 1 / int(strides.max()))
+
+    def __or__(self, other: "TrainedOn | None") -> "TrainedOn":
+        if other is None:
+            return self
+        return TrainedOn(np.union1d(self.marks, other.marks), min(self.share, other.share))
+
+    def seen_in(self, source: Any) -> Array:
+        """The numbers of those classes of `source` that were trained on."""
+        if not isinstance(source, Split):
+            return np.arange(0)
+        found = np.bincount(source.labels, np.isin(_marks(source.items), self.marks))
+        by_items = found >= SEEN_FROM * self.share * source.counts
+        return np.flatnonzero(by_items | np.isin(_word_marks(source), self.marks))
+
+
+def _word_marks(split: Split) -> Array:
+    return _marks(f"word {name}".encode(errors="backslashreplace") for name in split.names)
+
+
+def _marks(contents: Iterable[Any]) -> Array:
+    digests = b"".join(hashlib.sha256(content).digest()[:8] for content in contents)
+    return np.frombuffer(digests, "<u8")

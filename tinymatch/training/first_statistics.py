@@ -1,0 +1,49 @@
+"""Start batch norm's running statistics from the data, and not from 0 and 1.
+
+The starting values fade as 0.9ᵗ. On drawings, the first convolution's outputs have a variance near
+0.0001, so for some 80 steps the leftover of that 1 would outweigh the truth, and validation would
+see a nearly blank image. Training never notices, since it uses each batch's own statistics.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from data_tools import load_episode
+from tinymatch import backend
+from tinymatch.engines import cores_for
+from tinymatch.layers import BatchNorm, Layer
+from tinymatch.training.trainer import Trainer
+
+
+def start_statistics(model: Layer, trainer: Trainer) -> None:
+    """Give each batch norm that has seen no data the statistics of one training episode."""
+    momenta = {norm: norm.momentum for norm in _norms(model)}
+    fresh = [norm for norm in momenta if norm.momentum and _is_fresh(norm)]
+    if not fresh:
+        return
+    size, run = trainer.config.episode, trainer.config.run
+    rng = np.random.default_rng([run.seed, 2])
+    drawn = trainer.source.draw(rng, size.way, size.shot, size.queries, size.tasks, size.groups)
+    try:
+        for norm in momenta:
+            norm.momentum = float(norm in fresh)
+        with cores_for(trainer.model, run.engine):
+            trainer.model.loss(load_episode(trainer.items, drawn, trainer.xp))
+    finally:
+        for norm, momentum in momenta.items():
+            norm.momentum = momentum
+
+
+def _is_fresh(norm: BatchNorm) -> bool:
+    return bool((backend.to_host(norm.running_variance.value) == 1).all())
+
+
+def _norms(node: object) -> Iterator[BatchNorm]:
+    if isinstance(node, BatchNorm):
+        yield node
+    elif isinstance(node, Layer | dict):
+        yield from _norms(list((vars(node) if isinstance(node, Layer) else node).values()))
+    elif isinstance(node, list | tuple):
+        for child in node:
+            yield from _norms(child)
