@@ -2,7 +2,6 @@
 
 import argparse
 import glob
-import io
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,8 +10,9 @@ import numpy as np
 from tqdm import tqdm
 
 from data_tools import DataError
+from data_tools.files import expanded
 from data_tools.listing import classes_in, is_note, pictures_in, unwrapped
-from tinymatch.command_line import exit_status
+from tinymatch.command_line import Parser, exit_status
 from tinymatch.errors import TinymatchError
 from tinymatch.prediction.answers import Answer, as_csv, as_json, as_table
 from tinymatch.prediction.classifier import Classifier
@@ -23,7 +23,7 @@ SHEET_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         "tinymatch predict",
         description=__doc__,
         epilog="A query that cannot be read is named, the others are answered, and the exit "
@@ -49,11 +49,11 @@ def make_parser() -> argparse.ArgumentParser:
 def query_files(arguments: list[str]) -> list[Path]:
     paths: list[Path] = []
     for argument in arguments:
-        given = Path(argument).expanduser()
+        given = expanded(argument)
         # Windows' shells leave *.png for the program to expand.
         pattern = str(given).replace("[", "[[]")  # as in them, a bracket is only a bracket
-        expanded = [] if given.exists() else sorted(glob.glob(pattern))  # noqa: PTH207
-        paths += map(Path, expanded or [str(given)])
+        matched = [] if given.exists() else sorted(glob.glob(pattern))  # noqa: PTH207
+        paths += map(Path, matched or [str(given)])
 
     files: list[Path] = []
     unused = []
@@ -111,7 +111,7 @@ def run(args: argparse.Namespace) -> int:
             "subfolder, or an image, for each of two or more classes."
         )
     files = query_files(args.queries)
-    sheet = Path(args.sheet).expanduser() if args.sheet else None
+    sheet = expanded(args.sheet) if args.sheet else None
     if sheet:
         check_sheet(sheet, support, files)
 
@@ -119,8 +119,6 @@ def run(args: argparse.Namespace) -> int:
     labels = [name for name, members in classes.items() for _ in members]
     classifier = Classifier(args.checkpoint, args.backend).fit(examples, labels)
     answers = list(answer(classifier, examples, files, top=3 if sheet else 1))
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot spell most scripts
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     print((as_json if args.json else as_csv if args.csv else as_table)(answers), flush=True)
 
     failed = [answer for answer in answers if answer.error]

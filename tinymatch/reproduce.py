@@ -3,10 +3,10 @@
 import argparse
 import json
 import sys
-from pathlib import Path
 
+from data_tools.files import expanded, written_whole
 from tinymatch import backend
-from tinymatch.command_line import exit_status
+from tinymatch.command_line import Parser, exit_status
 from tinymatch.errors import TinymatchError
 from tinymatch.experiments import TABLES, tadam
 from tinymatch.experiments.plotting import plot_results
@@ -16,7 +16,7 @@ from tinymatch.experiments.table import Table
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("tinymatch reproduce", description=__doc__)
+    parser = Parser("tinymatch reproduce", description=__doc__)
     add = parser.add_argument
     add("table", choices=TABLES)
     add("--data", metavar="PATH", help="your copy of the table's data; nothing is written there")
@@ -36,7 +36,7 @@ def plan(args: argparse.Namespace) -> Table:
     if args.table == "tadam" and args.backend == "cupy" and not args.full:
         print("On a GPU, --full runs the paper's own recipe.", file=sys.stderr)
     table = tadam.full_table() if args.full else TABLES[args.table]()
-    path = Path(args.data).expanduser().resolve() if args.data else ""
+    path = expanded(args.data).resolve() if args.data else ""
     return (table.quick() if args.quick else table).with_settings(path=path, backend=args.backend)
 
 
@@ -49,12 +49,14 @@ def chosen(jobs: list[Job], only: list[str] | None) -> list[Job]:
 
 
 def run(args: argparse.Namespace) -> None:
-    table, out = plan(args), Path(args.out).expanduser()
+    table, out = plan(args), expanded(args.out)
     run_jobs(chosen(jobs_of(table, out), args.only))
     results = collect(table, out)
-    (out / f"{table.name}.json").write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
-    (out / f"{table.name}.md").write_text(markdown(results), encoding="utf-8")
-    plot_results(results).savefig(out / f"{table.name}.png", dpi=110)
+    for suffix, text in ("json", json.dumps(results, indent=1) + "\n"), ("md", markdown(results)):
+        with written_whole(out / f"{table.name}.{suffix}") as file:
+            file.write(text.encode())
+    with written_whole(out / f"{table.name}.png") as file:
+        plot_results(results).savefig(file, format="png", dpi=110)
     print(json.dumps(results) if args.json else markdown(results))
     print(f"Saved {out / table.name}.json, .md and .png", file=sys.stderr)
 

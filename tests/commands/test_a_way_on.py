@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -55,6 +56,19 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(full_at, run, monkeypatch)
     whole = tm.build_model(config, data)
     tm.fit(whole, data, config, progress_bar=False)
     np.testing.assert_equal(Checkpoint.load("r").weights, whole.arrays())
+
+
+def test_a_sheet_that_cannot_be_written_leaves_the_last_one(run, monkeypatch):
+    def half(_, file, **__):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", half)
+    shutil.copytree(Path(__file__).parents[2] / "examples/support", "s")
+    Path("sheet.png").write_bytes(b"the last one")
+    status, _, err = run("predict --support s s/arrow --sheet sheet.png")
+    assert (status, "Could not write sheet.png. The disk is full" in err) == (1, True)
+    assert Path("sheet.png").read_bytes() == b"the last one"
 
 
 def test_a_refused_rename_does_not_end_a_run(run, monkeypatch):

@@ -135,20 +135,23 @@ def test_a_collapsed_run_says_so(more, run, caplog):
 
 
 def test_early_validation_sees_what_training_does(rng):
-    config = tm.preset(width=32, way=20, steps=15, eval_every=15, schedule="constant")
+    config = tm.preset(way=20, steps=30, eval_every=30, schedule="constant", augment=False)
     data = tm.load_dataset(config)
-    progress = tm.fit(tm.build_model(config, data), data, config, progress_bar=False)
+    data = replace(data, val=data.val.select(range(25)))
+    model, plain = tm.build_model(config, data), tm.build_model(config, data)
+    progress = tm.fit(model, data, config, progress_bar=False)
+    trainer = tm.Trainer(plain, data, config)  # with statistics that start at 0 and 1
+    losses = [trainer.step() for _ in range(30)]
+    assert progress.history[-1]["loss"] == pytest.approx(np.mean(losses[20:]))
 
-    plain = tm.build_model(config, data)  # with statistics that start at 0 and 1
-    trainer = tm.Trainer(plain, data, config)
-    losses = [trainer.step() for _ in range(15)]
-    assert progress.history[0]["loss"] == pytest.approx(np.mean(losses[:10]))
+    def overstated(unit):
+        outputs = unit.conv.infer(sample_episode(data.train, rng, way=60).support[0])
+        return np.median(unit.norm.running_variance.value / outputs.var(axis=(0, 1, 2)))
+
+    assert 0.5 < overstated(model.encoder.units[0]) < 2
+    assert overstated(plain.encoder.units[0]) > 20
     unsettled = tm.measure_accuracy(plain, data.val, episodes=200).accuracy
-    for _ in range(120):  # the same weights, once that start has faded
-        trainer.model(sample_episode(data.train, rng, way=10), training=True)
-    settled = tm.measure_accuracy(plain, data.val, episodes=200).accuracy
-    assert progress.best_accuracy == pytest.approx(settled, abs=0.04)
-    assert unsettled < settled - 0.08
+    assert progress.best_accuracy > unsettled + 0.08
 
 
 def test_only_statistics_that_have_seen_no_data_are_started(blobs, tiny):

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
 from data_tools import Preprocessing
+from data_tools.files import written_whole
 from data_tools.images import read_image
 from tinymatch.prediction.answers import Answer, printable
 
@@ -70,7 +71,8 @@ def save_sheet(file: Path, answers: Sequence[Answer], preprocessing: Preprocessi
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(file, dpi=112)
+        with written_whole(file) as stream:
+            figure.savefig(stream, format=file.suffix[1:].lower() or None, dpi=112)
 
 
 def _short(name: str, longest: int = LONGEST_NAME) -> str:
