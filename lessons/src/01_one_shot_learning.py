@@ -2,25 +2,25 @@
 r"""
 # 1. One-shot learning in five minutes
 
-Show a child one picture of a giraffe, and she will know the next giraffe she meets. An ordinary
-neural network wants hundreds of pictures, and a long course of training. This course is about
+Show a child one picture of a giraffe, and she will know the next giraffe she meets. A neural
+network that starts from nothing wants hundreds of pictures, and a long course of training. This course is about
 closing that gap. It is called **one-shot learning**: recognising a new kind of thing from a single
 example. With a handful of examples, it is **few-shot learning**.
 
 We shall build a **Matching Network** (Vinyals and others, 2016) from nothing but NumPy, and work
 out every derivative ourselves. This first lesson is the tour. It uses the finished machine, from
-the library tinymatch, and the next seven take it apart. Lessons 9 to 14 go further: to a later
-model, to words, to speed, and to your own drawings.
+the library tinymatch, and the next seven take it apart. The rest go further: to later
+models, to words, to speed, and to your own drawings.
 
 **After this lesson you will be able to**
 
 - say what an episode, a support set and a query are;
 - classify by finding the most similar example, first in pixels and then with a trained network;
 - name your own drawings from one example each;
-- explain why a support set learns at once and forgets nothing, where weights do neither.
+- explain why storing examples forgets nothing, where nudging weights can wipe old classes out.
 
-Run each cell with Shift+Enter. A line that starts with `assert` checks a claim made in the text,
-and is silent if the claim holds. The first cell holds settings, which you can leave as they are.
+Run each cell with Shift+Enter. [Start here](00_start_here.ipynb) explains the rest, such as the
+lines that begin with `claim`. The first cell holds settings, which you can leave as they are.
 """
 
 # %% tags=["settings"]
@@ -30,11 +30,15 @@ BACKEND = "numpy"  # or "cupy", for a GPU
 
 # %%
 # %matplotlib inline
+from functools import partial
+
 import numpy as np
 
 import tinymatch
+from course import claim, progress
 from course.characters import unseen_characters
-from course.drawing import heatmap, panels, show_images
+from course.drawing import flow, heatmap, panels, show_images
+from course.layouts import BLUE, GREEN, ORANGE, Grid, grids
 from course.markers import one_shot as mark
 from data_tools import Split, draw_glyphs, load_episode, sample_episode
 from tinymatch import backend, layers
@@ -77,8 +81,14 @@ r"""
 A puzzle like this is a **task**, or an **episode**. With $N$ classes and $k$ examples of each, it
 is called **$N$-way $k$-shot**. You have just done a 5-way 1-shot episode, on which guessing scores
 20%. The class numbers, or **labels**, mean nothing outside the episode: the next one will have five
-other characters, again numbered 0 to 4.
+other characters, again numbered 0 to 4. Here, for comparison, is a 3-way 2-shot episode.
+"""
 
+# %%
+plot_episode(sample_episode(drawings, np.random.default_rng(1), way=3, shot=2, queries=2))
+
+# %% [markdown]
+r"""
 ## A first machine: compare the pixels
 
 You probably solved it by comparing each query with each support drawing. A program can do that too.
@@ -91,8 +101,21 @@ $$\cos(q, s) = \frac{q \cdot s}{\lVert q \rVert \lVert s \rVert},$$
 where $q \cdot s = \sum_j q_j s_j$ is the **dot product**, and $\lVert q \rVert = \sqrt{q \cdot q}$
 is the length of $q$. The cosine is 1 if two drawings have the same ink in the same places, and 0
 if their ink never overlaps. Give each query the label of the support item with the largest cosine,
-its **nearest neighbour**.
+its **nearest neighbour**. Here is the whole method, on images of just 3×3 pixels.
 """
+
+# %%
+ell, bar, cap = np.array([[1, 0, 0, 1, 0, 0, 1, 1, 1], [0, 1, 0] * 3, [1, 1, 1, 0, 0, 1, 0, 0, 0]])
+short_ell, stored = np.array([1, 0, 0, 1, 0, 0, 1, 1, 0]), np.stack([bar, ell, cap])
+likeness = stored @ short_ell / np.linalg.norm(stored, axis=1) / np.linalg.norm(short_ell)
+grids(
+    Grid("a query", ORANGE * short_ell.reshape(3, 3), short_ell.reshape(3, 3)),
+    "→",
+    Grid("unrolled: q", ORANGE * short_ell, short_ell),
+    Grid("the support set, unrolled", BLUE * stored, stored, rows="items"),
+    "→",
+    Grid("cosines", [[0], [GREEN], [0]], likeness.round(2)[:, None], stretch=1.7),
+)
 
 
 # %%
@@ -115,29 +138,31 @@ query, support, labels = episode.query[0], episode.support[0], episode.support_l
 answers = nearest_label(pixels(query), pixels(support), labels)
 
 baseline = tinymatch.pixel_model()  # the library's version of the same idea
-assert np.array_equal(answers, baseline.probabilities(episode)[0].argmax(axis=1))
+theirs = baseline.probabilities(episode)[0].argmax(axis=1)
+claim(answers == theirs, "the library gives our answers", (answers, theirs))
 plot_episode(episode, answers)
 
 # %% [markdown]
 r"""
 One episode may be lucky or unlucky, so we score 500. We also try the harder 20-way task, on which
-guessing scores 5%. The figure after ± says how far the average might move if we drew 500 others.
+guessing scores 5%. The figure after ± is a margin for the luck of which 500 we drew.
 """
 
 
 # %%
 def examine(model, split):
-    scores = [tinymatch.measure_accuracy(model, split, way=way, episodes=500) for way in (5, 20)]
+    ways = progress([5, 20], "Scoring")
+    scores = [tinymatch.measure_accuracy(model, split, way=way, episodes=500) for way in ways]
     print(*scores, sep="\n")
     return np.array([score.accuracy for score in scores])
 
 
 by_pixels = examine(baseline, drawings)
-assert 0.3 < by_pixels[0] < 0.6 and by_pixels[1] > 0.1
+claim(0.3 < by_pixels[0] < 0.6 and by_pixels[1] > 0.1, "pixels do poorly, but beat luck", by_pixels)
 
 # %% [markdown]
 r"""
-That is better than guessing, and far worse than you. The trouble is that strokes are thin. Move a
+That is better than guessing, and probably far worse than you. The trouble is that strokes are thin. Move a
 drawing by a few pixels, and although it is plainly the same character, little of its ink overlaps.
 """
 
@@ -145,7 +170,7 @@ drawing by a few pixels, and although it is plainly the same character, little o
 moved = np.stack([np.roll(support[0], (k, k), axis=(0, 1)) for k in range(4)])
 alike = cosines(pixels(moved), pixels(support[:1]))[:, 0]
 show_images(moved, [f"moved by {k}\ncosine {c:.2f}" for k, c in enumerate(alike)], width=1.5)
-assert alike[3] < 0.5
+claim(alike[3] < 0.5, "a move of three pixels takes the cosine under 0.5", alike)
 
 # %% [markdown]
 r"""
@@ -160,7 +185,8 @@ drawings again, tidied.
 # %%
 show_images(tidied.items[tidied.labels == 0][:8], width=1.0)
 by_tidy_pixels = examine(baseline, tidied)
-assert all(by_tidy_pixels > by_pixels + 0.15) and by_tidy_pixels[1] < 0.85
+claim(by_tidy_pixels > by_pixels + 0.15, "tidying gains over 15 points", by_tidy_pixels - by_pixels)
+claim(by_tidy_pixels[1] < 0.85, "tidy pixels still get under 85% at 20 ways", by_tidy_pixels[1])
 
 # %% [markdown]
 r"""
@@ -175,30 +201,48 @@ Nearest neighbours is a fine rule, but pixels are the wrong thing to apply it to
 that turns an image into a vector in such a way that drawings of one character get similar vectors,
 however the hand wobbled. The function is called an **encoder**, and the vector an **embedding**. We
 write $d$ for the embedding's width, the count of numbers in it.
+"""
 
+# %%
+flow(
+    {
+        "support drawings": (0, 1),
+        "encoder#1": (1.4, 1),
+        "a query": (0, 0),
+        "the same encoder": (1.4, 0),
+    }
+    | {"cosines": (3.1, 0.5), "the nearest\none's label": (4.2, 0.5)},
+    [("support drawings", "encoder#1", ""), ("a query", "the same encoder", "")]
+    + [("encoder#1", "cosines", "d numbers each"), ("the same encoder", "cosines", "d numbers")]
+    + [("cosines", "the nearest\none's label", "")],
+)
+
+# %% [markdown]
+r"""
 Our encoder is a small neural network: a function with many adjustable numbers, its **weights**. To
 **train** it, we set it one episode after another. After each, we nudge every weight in the
 direction that would have made the right answers a little more likely.
 
 You will do that in lesson 6. For now, the library comes with an encoder that was trained on tidied
 drawings from some of Omniglot's alphabets. None of our characters was among them, so it cannot
-have learned our classes. It can only have learned what, in general, makes two drawings the same.
+have learned our classes. What it brings is a general sense of what makes two drawings the same.
 """
 
 # %%
 model = tinymatch.load_model("bundled").to(backend.load(BACKEND))
 by_embeddings = examine(model, tidied)  # it was trained on tidied drawings, so it must get those
-assert by_embeddings[0] > 0.95 and 1 - by_embeddings[1] < (1 - by_tidy_pixels[1]) / 3
+remaining = (1 - by_embeddings) / (1 - by_tidy_pixels)
+claim(remaining < 1 / 3, "under a third of the tidy pixels' mistakes remain", remaining)
 
 
 def embed(images):
     return backend.to_host(embed_items(model.encoder, images))  # to_host fetches from a GPU
 
 
-episode = load_episode(tidied.items, drawn)
-query, support = embed(episode.query[0]), embed(episode.support[0])
-print(f"Each drawing is now d = {query.shape[1]} numbers.")
-plot_episode(episode, nearest_label(query, support, labels))
+tidy_episode = load_episode(tidied.items, drawn)
+query_vectors, support_vectors = embed(tidy_episode.query[0]), embed(tidy_episode.support[0])
+print(f"Each drawing is now d = {query_vectors.shape[1]} numbers.")
+plot_episode(tidy_episode, nearest_label(query_vectors, support_vectors, labels))
 
 # %% [markdown]
 r"""
@@ -226,12 +270,12 @@ for axes, (name, vectors) in zip(panels(3, width=3.1, height=3.3), spaces.items(
     heatmap(axes, 1.0 * nearest_six, f"{name}: {kin[name]:.0%} in the squares")
     axes.set_xticks(np.arange(5) * 6 + 2.5, "ABCDE")
     axes.set_yticks(np.arange(5) * 6 + 2.5, "ABCDE")
-assert kin["pixels"] < 0.65 and kin["embeddings"] > 0.85
+claim(kin["pixels"] < 0.65 and kin["embeddings"] > 0.85, "embeddings find their kin", kin)
 
 # %% [markdown]
 r"""
 In pixels, a drawing's neighbours are scattered over all the characters. In the embedding they are
-its own kind, although the encoder has never seen any of the five.
+nearly all its own kind, although the encoder has never seen any of the five.
 
 ## Two kinds of memory
 
@@ -246,71 +290,98 @@ drawing of each. Both are tested throughout on new drawings.
 - The **support set** learns a character by storing its embedding.
 - The **weights** are a table with one column for each character, and one more number for each, its
   *bias*. A drawing's score for a character is the dot product of its embedding with that column,
-  plus the bias. They start at random, and learn by the usual small nudges, on whichever five
-  characters are being taught at the time.
-
-Lessons 2 and 3 derive the three lines that do the nudging. For now, just watch the result, averaged
-over 50 such syllabuses.
+  plus the bias. They start at random, and learn by nudges, on whichever five characters are being
+  taught at the time.
 """
 
 # %%
-rng = np.random.default_rng(0)
-unit = Split(layers.normalise(embed(tidied.items))[0], tidied.labels)  # embeddings of length 1
-
-
-def race(examples, labels, questions):
-    """Each learner's answers to the questions, after each of 120 steps."""
-    weights, bias = 0.1 * rng.standard_normal((examples.shape[1], 10)), np.zeros(10)
-    stored, answers = np.zeros(10, bool), []
-    for step in range(120):
-        taught = labels < 5 if step < 60 else labels >= 5
-
-        stored |= taught  # this is all that the support set has to do
-        by_support = nearest_label(questions, examples[stored], labels[stored])
-
-        errors = layers.softmax(examples[taught] @ weights + bias)[0] - np.eye(10)[labels[taught]]
-        weights -= 0.2 * examples[taught].T @ errors
-        bias -= 0.2 * errors.sum(axis=0)
-        answers.append([(questions @ weights + bias).argmax(axis=1), by_support])
-
-    assert np.array_equal(by_support, nearest_label(questions, examples, labels))  # see below
-    return answers
-
-
-syllabuses = sample_episode(unit, rng, way=10, shot=1, queries=5, tasks=50)
-answers = np.array(list(map(race, syllabuses.support, syllabuses.support_labels, syllabuses.query)))
-
-# %%
-truth = syllabuses.query_labels
-right = answers.transpose(2, 1, 0, 3) == truth  # (learners, steps, syllabuses, questions)
-first, second = right[:, :, truth < 5].mean(axis=2), right[:, :, truth >= 5].mean(axis=2)
-
-for k, axes in enumerate(panels(2, width=4.4, sharey=True)):
-    name = ["weights", "support set"][k]
-    axes.plot(100 * first[k], label="first five")
-    axes.plot(100 * second[k], "--", label="second five")
-    axes.axvspan(59.5, 120, color="0.93", zorder=0)
-    axes.set(title=name, xlabel="step (grey: teaching the second five)", ylabel="accuracy (%)")
-    print(f"{name}: {first[k, 59]:.0%} on the first five, and in the end {first[k, -1]:.0%}")
-axes.legend(loc="center right", fontsize=9)
-
-assert first[0, 59] > 0.9 and first[0, -1] < 0.4 and first[1, -1] > 0.9
-assert second[0, 60] < 0.3 and second[1, 60] > 0.9  # one step into the second five
+two_fives = np.repeat([BLUE, ORANGE], 5)
+grids(
+    Grid("an embedding", [GREEN] * 4, columns="d"),
+    "·",
+    Grid("weights", [two_fives] * 4, rows="d", columns="first five            second five"),
+    "+",
+    Grid("biases", two_fives),
+    "=",
+    Grid("scores", two_fives),
+    square=0.22,
+)
 
 # %% [markdown]
 r"""
-The weights need several steps to learn each five. And as the later teaching goes on, the first five
-are wiped out. Every nudge says "the answer is one of these new characters", and nothing speaks up
-for the old ones. This is called **catastrophic forgetting**. The usual cure is to keep the old
-examples and rehearse them, which is to say, to keep a support set.
+To be fair to the weights, we give them three tries: with small nudges, with nudges ten times as
+large, and with **rehearsal**, in which the first five go on being taught beside the second. Lessons
+2 and 3 derive the three lines that do the nudging. For now, just watch the result, averaged over 50
+such syllabuses.
+"""
+
+
+# %%
+def by_weights(examples, labels, questions, nudge, rehearse=False):
+    """The answers to the questions, after each of 120 steps."""
+    weights = 0.1 * np.random.default_rng(0).standard_normal((examples.shape[1], 10))
+    bias, answers = np.zeros(10), []
+    for step in range(120):
+        taught = labels < 5 if step < 60 else (labels >= 5) | rehearse
+        errors = layers.softmax(examples[taught] @ weights + bias)[0] - np.eye(10)[labels[taught]]
+        weights -= nudge * examples[taught].T @ errors
+        bias -= nudge * errors.sum(axis=0)
+        answers.append((questions @ weights + bias).argmax(axis=1))
+    return answers
+
+
+def by_storing(examples, labels, questions):
+    early = nearest_label(questions, examples[labels < 5], labels[labels < 5])
+    return [early] * 60 + [nearest_label(questions, examples, labels)] * 60
+
+
+learners = {
+    "weights, small nudges": partial(by_weights, nudge=0.2),
+    "weights, large nudges": partial(by_weights, nudge=2),
+    "small nudges, with rehearsal": partial(by_weights, nudge=0.2, rehearse=True),
+    "support set": by_storing,
+}
+unit = Split(layers.normalise(embed(tidied.items))[0], tidied.labels)  # embeddings of length 1
+syllabuses = sample_episode(unit, np.random.default_rng(0), way=10, shot=1, queries=5, tasks=50)
+lessons = syllabuses.support, syllabuses.support_labels, syllabuses.query
+said_by = {name: np.array(list(map(learners[name], *lessons))) for name in progress(learners)}
+
+# %%
+truth, first, second = syllabuses.query_labels, [], []
+for axes, name in zip(panels(4, width=2.7, height=2.8, sharey=True), learners, strict=True):
+    right = said_by[name].swapaxes(0, 1) == truth  # (steps, syllabuses, questions)
+    first.append(right[:, truth < 5].mean(axis=1))
+    second.append(right[:, truth >= 5].mean(axis=1))
+    axes.plot(100 * first[-1], label="first five")
+    axes.plot(100 * second[-1], "--", label="second five")
+    axes.axvspan(59.5, 120, color="0.93", zorder=0)
+    axes.set(title=name, xlabel="step")
+    print(f"{name}: {first[-1][59]:.0%} on the first five, and in the end {first[-1][-1]:.0%}")
+axes.figure.axes[0].set_ylabel("accuracy (%)")
+axes.legend(loc="center left", fontsize=9)
+
+halfway, in_the_end = np.array(first)[:, 59], np.array(first)[:, -1]
+at_once = np.array(second)[:, 60]  # one step into the second five
+claim(halfway > 0.9, "all four learn the first five", halfway)
+claim(in_the_end[:2] < 0.4, "weights forget them, with nudges of either size", in_the_end[:2])
+claim(in_the_end[2:] > 0.9, "rehearsal and the support set keep them", in_the_end[2:])
+claim(at_once[0] < 0.3 and min(at_once[1::2]) > 0.8, "only small nudges are slow", at_once)
+
+# %% [markdown]
+r"""
+The grey half is the teaching of the second five. Small nudges need several steps to learn each
+five, but large ones need hardly more than one, so speed is not the real difference. The difference
+is in the blue line. With nudges of either size, the first five are wiped out. Every nudge says "the
+answer is one of these new characters", and nothing speaks up for the old ones. This is called
+**catastrophic forgetting**. Rehearsal cures it, but for that we must keep the old examples, which
+is to say, keep a support set.
 
 The support set knows the new characters the moment it has stored them, and storing one item does
-not alter another. If its blue line dips, that is only because choosing among ten is harder than
-choosing among five. As the assertion in `race` checks, it ends with exactly the answers that it
-would give had it been taught all ten at once.
+not alter another. So it ends with the answers that it would give had it been taught all ten at
+once. Its blue line can still dip a little, since choosing among ten is harder than among five.
 
-The price is that a support set grows with each example, and every query must be compared with all
-of it. With a few examples of each class, that is a bargain.
+The price is that a support set grows with each example, and each query is compared with all of it.
+With a few examples of each class, that is a bargain.
 
 ## With your own drawings
 
@@ -328,7 +399,7 @@ show_images(pages[:, 0], names)
 classifier = tinymatch.Classifier(backend=BACKEND).fit(pages[:, 0], names)
 said = classifier.predict(pages[::-1, 1])  # another drawing of each, in the opposite order
 show_images(pages[::-1, 1], [f"{name}?" for name in said])
-assert list(said) == names[::-1]
+claim(list(said) == names[::-1], "each new drawing gets its own name", said)
 
 # %% [markdown]
 r"""
@@ -363,6 +434,14 @@ def nearest_by_distance(query, support, labels):
     return np.linalg.norm(query[:, None] - support[None], axis=2).argmin(axis=1)
 
 
+# %% tags=["mistake"]
+def nearest_by_distance(query, support, labels):
+    return labels[layers.euclidean(query, support)[0].argmax(axis=1)]
+
+
+# %% tags=["mistake"]
+nearest_by_distance = nearest_label
+
 # %% [markdown]
 r"""
 ### Exercise 2: more than one shot
@@ -389,6 +468,18 @@ def nearest_prototype(query, support, labels):
 
 # %% tags=["mistake"]
 nearest_prototype = nearest_label
+
+
+# %% tags=["mistake"]
+def nearest_prototype(query, support, labels):
+    prototypes, _ = layers.class_means(support, layers.one_hot(labels, labels.max() + 1))
+    return cosines(query, prototypes).argmax(axis=1)
+
+
+# %% tags=["mistake"]
+def nearest_prototype(query, support, labels):
+    return cosines(query, np.stack([support[labels == c].mean(axis=0) for c in range(3)])).argmax(1)
+
 
 # %% [markdown]
 r"""

@@ -1,0 +1,316 @@
+# %% [markdown]
+r"""
+# Start here
+
+This page shows how the lessons work, and lets you test whether you know enough to begin. You need
+Python, some NumPy, and the chain rule. You need no machine learning.
+
+## Running a cell
+
+A lesson is a **notebook**: text, with boxes of code called **cells**. Click on the cell below, and
+press **Shift+Enter**. That runs it, and moves on to the next. Always begin a lesson at the top,
+since later cells use what earlier ones have made.
+"""
+
+# %%
+# %matplotlib inline
+import numpy as np
+
+from course import claim, progress
+from course.drawing import flow
+from course.layouts import BLUE, GREEN, ORANGE, Grid, grids
+from course.markers import start_here as mark
+
+print("It works.")
+
+# %% [markdown]
+r"""
+If you got an error instead, see [the course's first page](README.md) for how to install and start.
+
+## Changing things
+
+You may change any cell, and run it again. So that you can tell when the text no longer fits what
+you see, the lessons check their own statements with `claim`. It takes a test, the words for what
+is expected, and the figure to show. It is silent while the test holds.
+
+Run this cell. Then change `TOSSES` to 3, and run it again.
+"""
+
+# %%
+TOSSES = 10_000
+rng = np.random.default_rng(0)  # random numbers, but the same ones on each run
+heads = np.mean([rng.random() < 0.5 for _ in progress(range(TOSSES), "Tossing")])
+print(f"{heads:.1%} heads")
+claim(abs(heads - 0.5) < 0.02, "about half of the tosses are heads", heads)
+
+# %% [markdown]
+r"""
+Nothing broke: you found where a statement stops being true. Now try 5,000,000. A cell that takes a
+while shows `[*]` at its side, and a line of progress.
+
+| To | Do this |
+|---|---|
+| Stop a cell | Press the square button in the toolbar. It is safe to run the cell again afterwards |
+| Go back | Just run the earlier cell. Unless you changed something, it gives what it gave before |
+| Carry a change forward | Run the cells below it again, in order |
+| Try something out | Add a cell with the + button, and give its variables names of your own |
+| Begin afresh | In the menu: Kernel, then Restart Kernel and Run All Cells. Your text is kept |
+
+## Answering an exercise
+
+An exercise is a function with its middle missing. Replace `raise NotImplementedError` with your
+code, and run the cell. Its last line marks your answer: ○ for not done, ✗ with a hint, or ✓. The
+lesson runs whether you do it or not. Try a wrong answer here first, such as `return x`.
+"""
+
+
+# %% tags=["exercise"]
+def double(x):  # return twice x
+    raise NotImplementedError
+
+
+mark.double(double)
+
+
+# %% tags=["solution"]
+def double(x):
+    return 2 * x
+
+
+# %% tags=["mistake"]
+def double(x):
+    return x
+
+
+# %% [markdown]
+r"""
+In lessons 2 to 8, your right answers are also kept in a file of your own, and add up to a network
+that works.
+
+## Do you know enough?
+
+Here are five questions. If they take you a quarter of an hour, you are ready. If one stops you, its
+hint and the note at the end say what to read.
+
+### 1. Axes
+
+A **shape** lists an array's sizes. We keep one example in each row, so `x` has the shape
+(examples, features). A sum *over* an axis makes that axis disappear.
+"""
+
+# %%
+x = np.array([[1, 2, 3], [4, 5, 6]])
+grids(
+    Grid("x: (2, 3)", BLUE, x, rows="axis 0", columns="axis 1"),
+    "      ",
+    Grid("x.sum(axis=0): (3,)", GREEN, x.sum(axis=0)),
+    "        ",
+    Grid("x.sum(axis=1): (2,)", ORANGE, x.sum(axis=1)),
+    square=0.4,
+)
+
+# %% [markdown]
+r"""
+Return the length of each row, which is the square root of the sum of its squares.
+"""
+
+
+# %% tags=["exercise"]
+def lengths(x):  # (n, d) -> (n,)
+    raise NotImplementedError
+
+
+mark.lengths(lengths)
+
+
+# %% tags=["solution"]
+def lengths(x):
+    return np.sqrt((x**2).sum(axis=1))
+
+
+# %% tags=["mistake"]
+def lengths(x):
+    return np.sqrt((x**2).sum(axis=0))
+
+
+# %% [markdown]
+r"""
+### 2. Broadcasting
+
+When two shapes differ, NumPy lines them up from the right, and repeats any axis of size 1, or any
+that is missing, to fit. `a[:, None]` adds an axis of size 1, and so turns `a` into a column.
+"""
+
+# %%
+a, b = np.array([10, 20]), np.array([1, 2, 3])
+grids(
+    Grid("a[:, None]: (2, 1)", [BLUE, 0, 0], np.tile(a[:, None], 3), columns="repeated →"),
+    "  +  ",
+    Grid("b: (3,)", [[ORANGE], [0]], np.tile(b, (2, 1)), columns="repeated ↓"),
+    "  =  ",
+    Grid("(2, 3)", GREEN, a[:, None] + b),
+    square=0.4,
+)
+
+# %% [markdown]
+r"""
+Divide each row by its own sum, so that every row adds up to 1.
+"""
+
+
+# %% tags=["exercise"]
+def shares(x):  # (n, d) -> (n, d)
+    raise NotImplementedError
+
+
+mark.shares(shares)
+
+
+# %% tags=["solution"]
+def shares(x):
+    return x / x.sum(axis=1, keepdims=True)  # the same as x.sum(axis=1)[:, None]
+
+
+# %% tags=["mistake"]
+def shares(x):
+    return x / x.sum(axis=1)
+
+
+# %% [markdown]
+r"""
+### 3. Matrix products
+
+In `A @ B`, entry $(i, j)$ is row $i$ of `A` times column $j$ of `B`, number by number, added up.
+That is called their **dot product**. `B.T`, the **transpose**, is `B` with its rows as columns.
+"""
+
+# %%
+A, B = np.array([[1, 2, 3], [0, 1, 0]]), np.array([[1, 0, 2, 1], [0, 1, 1, 1], [1, 1, 0, 2]])
+grids(
+    Grid("A: (2, 3)", [[BLUE], [0]], A),
+    "@",
+    Grid("B: (3, 4)", [0, 0, ORANGE, 0], B),
+    "=",
+    Grid("(2, 4)", [[0, 0, GREEN, 0], [0, 0, 0, 0]], A @ B),
+    square=0.4,
+)
+
+# %% [markdown]
+r"""
+Return the table of dot products between each row of `p` and each row of `q`.
+"""
+
+
+# %% tags=["exercise"]
+def dot_products(p, q):  # (n, d), (m, d) -> (n, m)
+    raise NotImplementedError
+
+
+mark.dot_products(dot_products)
+
+
+# %% tags=["solution"]
+def dot_products(p, q):
+    return p @ q.T
+
+
+# %% tags=["mistake"]
+def dot_products(p, q):
+    return q @ p.T
+
+
+# %% [markdown]
+r"""
+### 4. The chain rule
+
+A derivative is a **slope**: how far the output moves for a small move of the input. Along a chain
+of steps, the slopes multiply. Here is $y = \log(1 + e^{3x})$ as a chain, with each step's slope on
+its arrow. (In this course $\log$ is the natural logarithm, as `np.log` is.)
+"""
+
+# %%
+flow(
+    {"x": (0, 0), "u = 3x": (1, 0), "v = 1 + exp(u)": (2.3, 0), "y = log v": (3.6, 0)},
+    [("x", "u = 3x", "3"), ("u = 3x", "v = 1 + exp(u)", "exp(u)")]
+    + [("v = 1 + exp(u)", "y = log v", "1 / v")],
+    width=8,
+)
+
+# %% [markdown]
+r"""
+So its slope is $3 e^{3x} / (1 + e^{3x})$. Now yours: return the slope of $\sqrt{1 + x^4}$.
+"""
+
+
+# %% tags=["exercise"]
+def slope(x):
+    raise NotImplementedError
+
+
+mark.slope(slope)
+
+
+# %% tags=["solution"]
+def slope(x):
+    return 4 * x**3 / (2 * np.sqrt(1 + x**4))  # the inside's slope, times the root's
+
+
+# %% tags=["mistake"]
+def slope(x):
+    return 1 / (2 * np.sqrt(1 + x**4))
+
+
+# %% tags=["mistake"]
+def slope(x):
+    return (np.sqrt(1 + (x + 1e-5) ** 4) - np.sqrt(1 + (x - 1e-5) ** 4)) / 2e-5
+
+
+# %% [markdown]
+r"""
+### 5. More than one input
+
+With several inputs there is a slope for each, found by holding the others still. It is called a
+**partial derivative**, and written $\partial L / \partial w$. For $L = (w x + b)^2$, where $x$ is
+fixed, return the pair $\partial L / \partial w$, $\partial L / \partial b$.
+"""
+
+
+# %% tags=["exercise"]
+def partials(w, b, x):
+    raise NotImplementedError
+
+
+mark.partials(partials)
+
+
+# %% tags=["solution"]
+def partials(w, b, x):
+    outer = 2 * (w * x + b)
+    return outer * x, outer
+
+
+# %% tags=["mistake"]
+def partials(w, b, x):
+    return 2 * (w * x + b) * w, 2 * (w * x + b)
+
+
+# %% tags=["mistake"]
+def partials(w, b, x):
+    def change(dw, db):
+        return (((w + dw) * x + b + db) ** 2 - ((w - dw) * x + b - db) ** 2) / 2e-5
+
+    return change(1e-5, 0), change(0, 1e-5)
+
+
+# %% [markdown]
+r"""
+## If you got stuck
+
+For questions 1 to 3, read "NumPy: the absolute basics for beginners" and "Broadcasting" in NumPy's
+user guide. For 4 and 5, any first book on calculus has the chain rule, the product rule, and the
+slopes of powers, $e^x$ and $\log x$. That is all the calculus that we assume: there are no
+integrals, and lesson 2 teaches derivatives of arrays from the beginning.
+
+Lesson 1 needs only the NumPy, so you can go on either way:
+[1. One-shot learning in five minutes](01_one_shot_learning.ipynb).
+"""
