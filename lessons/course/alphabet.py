@@ -3,13 +3,17 @@
 As in the Ethiopic script, a letter's body is its consonant, and a small mark adds the vowel.
 """
 
+import functools
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
 
 from data_tools import strokes
 from tinymatch.backend import Array
+
+from .waiting import progress
 
 DRAWINGS, SIDE = 20, 96  # of each letter; pixels across a photograph
 _ALONG = np.linspace(0, 1, strokes.POINTS)
@@ -56,11 +60,21 @@ def photograph(letter: list[Array], count: int, rng: np.random.Generator) -> lis
     return photographs
 
 
+@functools.cache
+def _scratch() -> TemporaryDirectory[str]:
+    return TemporaryDirectory()
+
+
+def scratch(name: str) -> Path:
+    """A place for a file or a folder, which lasts until the kernel stops."""
+    return Path(_scratch().name, name)
+
+
 def write_alphabet(folder: Path, seed: int = 0) -> Path:
-    """Make a new folder, with a subfolder of photographs for each letter."""
+    """Fill a folder with a subfolder of photographs for each letter."""
     rng = np.random.default_rng(seed)
-    for name, letter in LETTERS.items():
-        (folder / name).mkdir(parents=True)
+    for name, letter in progress(LETTERS.items(), "Inventing drawings"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
         for k, picture in enumerate(photograph(letter, DRAWINGS, rng), start=1):
             picture.save(folder / name / f"{k:02}.jpg", quality=90)
     return folder

@@ -1,9 +1,12 @@
 """Checking what a lesson's text says against what its code has just found."""
 
 import textwrap
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+
+from tinymatch.backend import to_host
 
 UNMET = "≠ The text expects that"
 
@@ -16,6 +19,12 @@ def claim(holds: Any, expected: str, came: Any) -> None:
     print(textwrap.indent(f"This run gave: {_briefly(came)}", "  "))
     print("  If you changed a setting or some code, that may be why: you have found where the text")
     print("  stops being true. If not, restart the kernel and run the lesson from the top.")
+
+
+def largest_gap(ours: Iterable[Any], theirs: Iterable[Any]) -> float:
+    """The largest difference between two lists of arrays. NaN if either holds one."""
+    pairs = zip(map(to_host, ours), map(to_host, theirs), strict=True)
+    return float(np.max([np.abs(a - b).max() for a, b in pairs]))
 
 
 def _briefly(value: Any) -> str:

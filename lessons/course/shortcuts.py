@@ -108,3 +108,23 @@ def _several(result: Any) -> tuple[Any, ...]:
 
 def _is_float(x: Any) -> bool:
     return isinstance(x, float) or (isinstance(x, np.ndarray) and x.dtype.kind == "f")
+
+
+def by_differences(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """`forward` with a measured backward pass: the answer that the build tries on each marker."""
+
+    def answer(*inputs: Any) -> Any:
+        def backward(*upstream: Any) -> Any:
+            def loss(k: int, nudge: Any) -> Any:
+                outputs = _several(forward(*inputs[:k], inputs[k] + nudge, *inputs[k + 1 :]))
+                return sum(np.sum(y * dy) for y, dy in zip(outputs, upstream, strict=True))
+
+            def gradient(k: int, shape: tuple[int, ...]) -> Any:
+                nudges = 1e-5 * np.eye(np.prod(shape, dtype=int)).reshape(-1, *shape)
+                return np.reshape([(loss(k, h) - loss(k, -h)) / 2e-5 for h in nudges], shape)
+
+            return tuple(gradient(k, x.shape) for k, x in enumerate(inputs) if _is_float(x))
+
+        return forward(*inputs), backward
+
+    return answer

@@ -12,6 +12,7 @@ from tinymatch.backend import Array
 from tinymatch.layers import Backward
 
 from .project import TRAINING_CLASSES, WAY, WIDTH, Project
+from .waiting import progress
 
 
 class A(Project):
@@ -111,13 +112,15 @@ def train_all(pool: Split) -> dict[str, Project]:
     """The healthy project and every suspect, each trained by its own code."""
     healthy = Project(pool).train()
     projects = {"healthy": healthy}
-    for kind in A, B, C, D, E, F, G, H, Unsolved:
+    for kind in progress([A, B, C, D, E, F, G, H, Unsolved], "Training the suspects"):
         project = projects[kind.__name__] = kind(pool)
         if kind in (F, G, H, Unsolved):  # their training is the healthy one, step for step
             project.load_arrays(healthy.arrays())
             project.losses = healthy.losses
         else:
             project.train()
+    for unit in projects["F"].encoder.units:
+        unit.norm.momentum = 0  # or testing F would move running statistics, which it never reads
     return projects
 
 

@@ -50,8 +50,8 @@ while shows `[*]` at its side, and a line of progress.
 
 | To | Do this |
 |---|---|
-| Stop a cell | Press the square button in the toolbar. It is safe to run the cell again afterwards |
-| Go back | Just run the earlier cell. Unless you changed something, it gives what it gave before |
+| Stop a cell | Press the square button in the toolbar. You can safely run the cell again |
+| Go back | Just run the earlier cell. If nothing has changed, it gives the same result |
 | Carry a change forward | Run the cells below it again, in order |
 | Try something out | Add a cell with the + button, and give its variables names of your own |
 | Begin afresh | In the menu: Kernel, then Restart Kernel and Run All Cells. Your text is kept |

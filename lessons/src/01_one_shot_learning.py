@@ -3,9 +3,9 @@ r"""
 # 1. One-shot learning in five minutes
 
 Show a child one picture of a giraffe, and she will know the next giraffe she meets. A neural
-network that starts from nothing wants hundreds of pictures, and a long course of training. This course is about
-closing that gap. It is called **one-shot learning**: recognising a new kind of thing from a single
-example. With a handful of examples, it is **few-shot learning**.
+network that starts from nothing wants hundreds of pictures, and a long course of training. This
+course is about closing that gap. It is called **one-shot learning**: recognising a new kind of
+thing from a single example. With a handful of examples, it is **few-shot learning**.
 
 We shall build a **Matching Network** (Vinyals and others, 2016) from nothing but NumPy, and work
 out every derivative ourselves. This first lesson is the tour. It uses the finished machine, from
@@ -42,8 +42,8 @@ from course.layouts import BLUE, GREEN, ORANGE, Grid, grids
 from course.markers import one_shot as mark
 from data_tools import Split, draw_glyphs, load_episode, sample_episode
 from tinymatch import backend, layers
+from tinymatch.models.inputs import embed_items
 from tinymatch.plots import plot_episode
-from tinymatch.training import embed_items
 
 drawings, tidied = unseen_characters(DATASET, DATA_PATH)  # we come to `tidied` shortly
 print(f"{len(drawings.items):,} drawings of {len(drawings.names)} characters")
@@ -138,7 +138,8 @@ query, support, labels = episode.query[0], episode.support[0], episode.support_l
 answers = nearest_label(pixels(query), pixels(support), labels)
 
 baseline = tinymatch.pixel_model()  # the library's version of the same idea
-theirs = baseline.probabilities(episode)[0].argmax(axis=1)
+task = baseline.adapt(support, labels)  # every model of the library takes in a support set,
+theirs = task.score(query).argmax(axis=1)  # and then scores each class for each query
 claim(answers == theirs, "the library gives our answers", (answers, theirs))
 plot_episode(episode, answers)
 
@@ -162,8 +163,9 @@ claim(0.3 < by_pixels[0] < 0.6 and by_pixels[1] > 0.1, "pixels do poorly, but be
 
 # %% [markdown]
 r"""
-That is better than guessing, and probably far worse than you. The trouble is that strokes are thin. Move a
-drawing by a few pixels, and although it is plainly the same character, little of its ink overlaps.
+That is better than guessing, and probably far worse than you. The trouble is that strokes are thin.
+Move a drawing by a few pixels, and although it is plainly the same character, little of its ink
+overlaps.
 """
 
 # %%
@@ -204,17 +206,12 @@ write $d$ for the embedding's width, the count of numbers in it.
 """
 
 # %%
+arrows = [("support drawings", "encoder"), ("encoder", "embeddings"), ("embeddings", "cosines")]
+arrows += [("a query", "same encoder"), ("same encoder", "embedding"), ("embedding", "cosines")]
 flow(
-    {
-        "support drawings": (0, 1),
-        "encoder#1": (1.4, 1),
-        "a query": (0, 0),
-        "the same encoder": (1.4, 0),
-    }
-    | {"cosines": (3.1, 0.5), "the nearest\none's label": (4.2, 0.5)},
-    [("support drawings", "encoder#1", ""), ("a query", "the same encoder", "")]
-    + [("encoder#1", "cosines", "d numbers each"), ("the same encoder", "cosines", "d numbers")]
-    + [("cosines", "the nearest\none's label", "")],
+    {"support drawings": (0, 1), "encoder": (1.3, 1), "embeddings": (2.5, 1), "cosines": (3.5, 0.5)}
+    | {"a query": (0, 0), "same encoder": (1.3, 0), "embedding": (2.5, 0), "label": (4.7, 0.5)},
+    [(start, end, "") for start, end in arrows] + [("cosines", "label", "largest")],
 )
 
 # %% [markdown]
@@ -275,7 +272,7 @@ claim(kin["pixels"] < 0.65 and kin["embeddings"] > 0.85, "embeddings find their 
 # %% [markdown]
 r"""
 In pixels, a drawing's neighbours are scattered over all the characters. In the embedding they are
-nearly all its own kind, although the encoder has never seen any of the five.
+its own kind, although the encoder has never seen any of the five.
 
 ## Two kinds of memory
 
@@ -298,8 +295,8 @@ drawing of each. Both are tested throughout on new drawings.
 two_fives = np.repeat([BLUE, ORANGE], 5)
 grids(
     Grid("an embedding", [GREEN] * 4, columns="d"),
-    "·",
-    Grid("weights", [two_fives] * 4, rows="d", columns="first five            second five"),
+    "×",
+    Grid("weights", [two_fives] * 4, columns="first five            second five"),
     "+",
     Grid("biases", two_fives),
     "=",
@@ -338,7 +335,7 @@ def by_storing(examples, labels, questions):
 learners = {
     "weights, small nudges": partial(by_weights, nudge=0.2),
     "weights, large nudges": partial(by_weights, nudge=2),
-    "small nudges, with rehearsal": partial(by_weights, nudge=0.2, rehearse=True),
+    "weights, with rehearsal": partial(by_weights, nudge=0.2, rehearse=True),
     "support set": by_storing,
 }
 unit = Split(layers.normalise(embed(tidied.items))[0], tidied.labels)  # embeddings of length 1
@@ -358,14 +355,16 @@ for axes, name in zip(panels(4, width=2.7, height=2.8, sharey=True), learners, s
     axes.set(title=name, xlabel="step")
     print(f"{name}: {first[-1][59]:.0%} on the first five, and in the end {first[-1][-1]:.0%}")
 axes.figure.axes[0].set_ylabel("accuracy (%)")
-axes.legend(loc="center left", fontsize=9)
+axes.figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=2)
 
 halfway, in_the_end = np.array(first)[:, 59], np.array(first)[:, -1]
 at_once = np.array(second)[:, 60]  # one step into the second five
 claim(halfway > 0.9, "all four learn the first five", halfway)
 claim(in_the_end[:2] < 0.4, "weights forget them, with nudges of either size", in_the_end[:2])
 claim(in_the_end[2:] > 0.9, "rehearsal and the support set keep them", in_the_end[2:])
-claim(at_once[0] < 0.3 and min(at_once[1::2]) > 0.8, "only small nudges are slow", at_once)
+claim(
+    at_once[0] < 0.3 and min(at_once[1::2]) > 0.8, "large nudges are as quick as storing", at_once
+)
 
 # %% [markdown]
 r"""

@@ -28,13 +28,14 @@ from functools import partial
 import numpy as np
 
 import tinymatch
+from course import claim, progress
 from course.drawing import panels, regions
+from course.geometry import show_bowl, show_metrics
 from course.markers import metric_scaling as mark
 from data_tools import Split, sample_episode
 from tinymatch import backend, check_gradients, layers
-from tinymatch.training import embed_items
+from tinymatch.models.inputs import embed_items
 
-rng = np.random.default_rng(0)
 config = tinymatch.Config().replace(dataset=DATASET, path=DATA_PATH, backend=BACKEND)
 data = tinymatch.load_dataset(config)
 
@@ -49,9 +50,18 @@ prototypes, with a rule that we call the **metric**. We shall try three:
 $$D_j = 1 - \cos(q, c_j), \qquad D_j = \lVert q - c_j \rVert, \qquad
 D_j = \lVert q - c_j \rVert^2.$$
 
-These are the *cosine*, *Euclidean* and *squared Euclidean* metrics. The rest is lesson 3, with one
-item for each class. Near should mean likely, so the score is $-\alpha D_j$. (For the cosine that is
-$\alpha \cos(q, c_j) - \alpha$, and the softmax ignores the constant.) If the true class is $y$,
+These are the *cosine*, *Euclidean* and *squared Euclidean* metrics. The first looks at the angle
+between the two vectors, and the others at the gap between their tips.
+"""
+
+# %%
+show_metrics()
+
+# %% [markdown]
+r"""
+The rest is lesson 3, with one item for each class. Near should mean likely, so the score is
+$-\alpha D_j$. (For the cosine that is $\alpha \cos(q, c_j) - \alpha$, and the softmax ignores the
+constant.) If the true class is $y$,
 
 $$p_j = \frac{e^{-\alpha D_j}}{\sum_l e^{-\alpha D_l}}, \qquad
 L = -\log p_y = \alpha D_y + \log \sum_j e^{-\alpha D_j}.$$
@@ -73,19 +83,21 @@ def scaled_loss(D, y, alpha):  # distances (queries, way), true classes (queries
     return -(truth * log_p).sum(axis=1).mean(), backward
 
 
+rng = np.random.default_rng(0)
 query, support = rng.standard_normal((4, 8)), rng.standard_normal((6, 8))
 y, Y = np.array([0, 2, 1, 0]), layers.one_hot(np.array([0, 0, 1, 1, 2, 2]), 3)
 prototypes = Y.T @ support / Y.sum(axis=0)[:, None]
 D = np.linalg.norm(query[:, None] - prototypes, axis=2)
 report = check_gradients(scaled_loss, D, y, alpha=3)
 print(report)
+claim(report, "the gradient check passes", report)
 
 head = tinymatch.Prototypes(layers.euclidean, layers.Scale(3))
 scores = head.infer(query[None], support[None], Y[None])[0]
 their_loss, their_backward = layers.attention_loss(scores, layers.one_hot(y, 3))
 loss, backward = scaled_loss(D, y, alpha=3)
-assert report and np.isclose(loss, their_loss) and np.allclose(backward(), -3 * their_backward())
-print("The loss and its gradient equal those of the library's Prototypes head.")
+gap = max(abs(loss - their_loss), np.abs(backward() + 3 * their_backward()).max())
+claim(gap < 1e-6, "the loss and its gradient equal those of the library's Prototypes head", gap)
 
 # %% [markdown]
 r"""
@@ -95,15 +107,16 @@ Divide the top and the bottom of $p_y$ by its top, and the loss becomes
 
 $$L = \log \Big( 1 + \sum_{j \ne y} e^{-\alpha (D_j - D_y)} \Big).$$
 
-Only the *leads* $D_j - D_y$ matter: how much nearer the true class is than each rival. Now, Conv-4
-ends with a ReLU and a max-pool, so no entry of an embedding is negative. Then no dot product is
-negative either, every cosine lies between 0 and 1, and no lead can exceed 1. There are $N - 1$
-rivals, so
+Only the *leads* $D_j - D_y$ matter: how much nearer the true class is than each rival. Now, the
+papers' Conv-4 ends with a ReLU and a max-pool, so no entry of an embedding is negative. Then no dot
+product is negative either, every cosine lies between 0 and 1, and no lead can exceed 1. There are
+$N - 1$ rivals, so
 
 $$L \ge \log \big( 1 + (N - 1) e^{-\alpha} \big).$$
 
 No such encoder can go below this **floor**. A perfect one just reaches it, by giving each class a
-direction of its own, at right angles to all the others.
+direction of its own, at right angles to all the others. (An encoder without that last ReLU, like
+the bundled one, can point classes away from each other. Its floor is lower, but still there.)
 """
 
 
@@ -116,15 +129,16 @@ def cosine_loss(query, prototypes, alpha):  # query j is of class j
     return scaled_loss(1 - layers.cosine(query, prototypes)[0], np.arange(len(query)), alpha)[0]
 
 
-axes, alphas = panels(width=5.5), np.linspace(0, 10, 100)
+rng, axes, alphas = np.random.default_rng(1), panels(width=5.5), np.linspace(0, 10, 100)
 for way in 5, 20, 100:
     perfect = np.eye(way)
     blurred = perfect + 0.1 * rng.random((way, way))
-    assert np.isclose(cosine_loss(perfect, perfect, 1), floor(way, 1))
-    assert cosine_loss(blurred, blurred, 1) > floor(way, 1) and floor(way, 10) < 0.005
-    assert np.log(way) - floor(way, 1) < 1
+    above = [cosine_loss(x, x, 1) - floor(way, 1) for x in (perfect, blurred)]
+    claim(abs(above[0]) < 1e-6 < above[1], "only the perfect encoder is on the floor", above)
+    claim(floor(way, 10) < 0.005, "the floor has all but gone at α = 10", floor(way, 10))
     apart = np.linalg.norm(perfect[:, None] - perfect, axis=2)  # Euclidean, with outputs 20× larger
-    assert scaled_loss(20 * apart, np.arange(way), alpha=1)[0] < 1e-6
+    loss, _ = scaled_loss(20 * apart, np.arange(way), alpha=1)
+    claim(loss < 1e-6, "large outputs take a Euclidean loss to 0", loss)
     print(
         f"{way:>3}-way, α = 1: guessing costs {np.log(way):.3f}, and perfection "
         f"{floor(way, 1):.3f}, which gives the true class {np.exp(-floor(way, 1)):.0%}"
@@ -136,7 +150,7 @@ axes.legend()
 
 perfect_probabilities = np.eye(20)  # handed by mistake to a loss that expects scores
 twice, _ = layers.attention_loss(perfect_probabilities, np.eye(20, dtype=bool))
-assert np.isclose(twice, floor(20, 1))
+claim(np.isclose(twice, floor(20, 1)), "a softmax taken twice gives the same floor", twice)
 
 # %% [markdown]
 r"""
@@ -148,10 +162,10 @@ The last lines above show a common bug with the same symptom: applying the softm
 Probabilities also lie between 0 and 1, so using them as scores gives this very floor. If your
 20-way loss ever settles a little above 2.078, you now have two suspects.
 
-But a high loss is not yet a wrong answer. The most probable class is the nearest prototype,
-whatever $\alpha$ may be, so changing the scale of a *trained* model changes none of its answers.
-If the scale affects accuracy, it must do so by changing what the encoder learns. We need to look at
-the gradient.
+But a high loss is not yet a wrong answer. The most probable class is the nearest prototype for
+any $\alpha > 0$, so changing the scale of a *trained* model of this kind changes none of its
+answers. If the scale affects accuracy, it must do so by changing what the encoder learns. We need
+to look at the gradient.
 
 ## What the scale does to the gradient
 
@@ -206,10 +220,11 @@ for verdict, q in ("wrong", np.array([[0.15, -0.1]])), ("right", np.array([[-0.1
         axes.set_title(f"{verdict} answer, α = {alpha}")
 
 for verdict in "wrong", "right":
-    assert np.allclose(pushes[verdict, 0.01], [0.8, 0.2, 0.2, 0.2, 0.2], atol=0.005)
-    assert pushes[verdict, 2][1] > 3 * pushes[verdict, 2][2:].max() > 0.03
-assert np.allclose(pushes["wrong", 100], [1, 1, 0, 0, 0], atol=1e-6)
-assert np.allclose(pushes["right", 100], 0, atol=1e-6)
+    small, middle = pushes[verdict, 0.01], pushes[verdict, 2]
+    claim(abs(small - [0.8, 0.2, 0.2, 0.2, 0.2]) < 0.005, "a small α pushes all alike", small)
+    claim(middle[1] > 3 * middle[2:].max() > 0.03, "a middling α favours the close rival", middle)
+large = np.array([pushes["wrong", 100], pushes["right", 100]])
+claim(abs(large - [[1, 1, 0, 0, 0], [0] * 5]) < 1e-6, "a large α heeds only a mistake", large)
 
 # %% [markdown]
 r"""
@@ -223,6 +238,7 @@ fixed coefficients, so we get it by sending those coefficients back as the upstr
 """
 
 # %%
+rng = np.random.default_rng(2)
 episode = sample_episode(data.train, rng, way=5, shot=1, queries=3)
 images = np.concatenate([episode.support[0], episode.query[0]]).astype(np.float64)
 encoder = tinymatch.Conv4(1, rng, width=8).to(dtype=np.float64)
@@ -257,8 +273,9 @@ axes.axvline(1, color="grey", linestyle=":")
 axes.set(xlabel="α", ylabel="‖∇L / α − limit‖ / ‖limit‖")
 axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
 
-assert gaps[0][0] < 0.01 and gaps[1][-1] < 0.01
-assert np.interp(1, alphas, gaps[0]) < 0.35 * np.interp(1, alphas, gaps[1])
+ends, at_one = (gaps[0][0], gaps[1][-1]), [np.interp(1, alphas, gap) for gap in gaps]
+claim(max(ends) < 0.01, "each curve falls to zero at its own end", ends)
+claim(at_one[0] < 0.35 * at_one[1], "α = 1 is much nearer to the small limit", at_one)
 
 # %% [markdown]
 r"""
@@ -281,6 +298,13 @@ Take any bowl-shaped function $\varphi$, by which we mean one that lies above al
 the tangent at $c$, and measure how far the bowl has risen above it at $s$:
 
 $$B(s, c) = \varphi(s) - \varphi(c) - \nabla \varphi(c) \cdot (s - c) \ \ge 0.$$
+"""
+
+# %%
+show_bowl()
+
+# %% [markdown]
+r"""
 
 Such a $B$ is called a **Bregman divergence**. The bowl $\varphi(s) = s \cdot s$ has the gradient
 $2s$, and gives us the squared Euclidean metric:
@@ -309,24 +333,25 @@ names = {"cosine": "cosine", "euclidean": "Euclidean", "squared_euclidean": "squ
 for axes, metric in zip(panels(3, width=3.1, height=3.1), names, strict=True):
     similarity = getattr(layers, metric)  # the library's metrics are −D, up to a constant
     cost = -similarity(grid, points)[0].mean(axis=1)
-    best = grid[cost.argmin()]
+    spot = grid[cost.argmin()]
     if metric == "cosine":  # every point of a ray is as good as any other, so show a visible one
-        best = 2 * best / np.linalg.norm(best)
+        spot = 2 * spot / np.linalg.norm(spot)
     axes.contourf(line, line, np.sqrt(cost - cost.min()).reshape(160, 160), 14, cmap="Blues")
     axes.scatter(*points.T, c="black", label="points")
-    axes.scatter(*best, s=130, c="none", edgecolors="C3", linewidths=2, label="best summary")
+    axes.scatter(*spot, s=130, c="none", edgecolors="C3", linewidths=2, label="best summary")
     axes.scatter(*mean.T, c="C1", marker="x", label="mean")
     axes.set(title=names[metric], xticks=[], yticks=[], aspect="equal")
-    mean_is_beaten = cost.min() < -similarity(mean, points)[0].mean() - 0.01
-    assert mean_is_beaten == (metric != "squared_euclidean")
+    excess = -similarity(mean, points)[0].mean() - cost.min()  # how much worse the mean is
+    bregman = metric == "squared_euclidean"
+    claim((excess < 0.01) == bregman, "the mean is best for the square alone", (metric, excess))
 _ = axes.legend(loc="upper right")
 
 # %% [markdown]
 r"""
 The paler the colour, the better the summary. The cosine sees only direction, so its best is a whole
-ray from the origin, and the far point has dragged the mean off that ray. Only the squared Euclidean
-metric has its best at the mean. Here, then, is the second explanation: **the cosine is not a
-Bregman divergence,** so prototypes do not suit it.
+ray from the origin, and the far point has dragged the mean off that ray. Of the three, only the
+squared Euclidean metric has its best at the mean. Here, then, is the second explanation: **the
+cosine is not a Bregman divergence,** so prototypes do not suit it.
 
 The two explanations predict different things, which lets us test them.
 
@@ -345,12 +370,12 @@ episodes.
 """
 
 # %%
-small = config.replace(width=16, head="prototypes", learn_scale=False, way=10, shot=3, queries=2)
-small = small.replace(steps=80, rate=0.01, eval_every=0)
+short = config.replace(width=16, head="prototypes", learn_scale=False, way=10, shot=3, queries=2)
+short = short.replace(steps=80, rate=0.01, eval_every=0)
 
 
 def train(**changes):
-    settings = small.replace(**changes)
+    settings = short.replace(**changes)
     model = tinymatch.build_model(settings, data)
     tinymatch.fit(model, data, settings, progress_bar=False)
     return model, tinymatch.measure_accuracy(model, data.val, way=20, shot=3, episodes=100)
@@ -359,8 +384,8 @@ def train(**changes):
 sweep = {"cosine": [1, 4, 30, 1000], "euclidean": [0.1, 2, 100]}
 sweep["squared_euclidean"] = [0.003, 0.3, 30]
 models, accuracy, axes = {}, {}, panels(width=7, height=3.4)
-for metric, scales in sweep.items():
-    runs = [train(metric=metric, scale=alpha) for alpha in scales]
+for metric, scales in progress(sweep.items(), "Metrics"):
+    runs = [train(metric=metric, scale=alpha) for alpha in progress(scales, "Scales")]
     means, ci95 = np.array([(score.accuracy, score.ci95) for _, score in runs]).T
     axes.errorbar(scales, 100 * means, 100 * ci95, fmt="o-", label=names[metric])
     models[metric], accuracy[metric] = runs[means.argmax()][0], means
@@ -374,9 +399,12 @@ closed = (best["cosine"] - unscaled) / (best["squared_euclidean"] - unscaled)
 print(f"The unscaled cosine gets {unscaled:.1%}.", end=" ")
 print(f"A scale closes {closed:.0%} of the gap from there to the squared distance's best.")
 if DATASET == "glyphs":
-    assert all(means.max() > max(means[0], means[-1]) + 0.03 for means in accuracy.values())
-    assert closed > 0.55 and best["euclidean"] > best["squared_euclidean"] - 0.07
-    assert accuracy["squared_euclidean"][0] < best["cosine"] - 0.12
+    hills = [means.max() - max(means[0], means[-1]) for means in accuracy.values()]
+    claim(min(hills) > 0.03, "each metric's best is 3 points above both of its ends", hills)
+    claim(closed > 0.55, "a scale closes most of the gap", closed)
+    claim(best["euclidean"] > best["squared_euclidean"] - 0.07, "Euclidean keeps up", best)
+    behind = best["cosine"] - accuracy["squared_euclidean"][0]
+    claim(behind > 0.12, "a badly scaled square is far behind a well-scaled cosine", behind)
 
 # %% [markdown]
 r"""
@@ -398,7 +426,7 @@ the points to suit the metric. TADAM found the same on photographs: 40.9% for th
 
 Whether any gap is left between the hilltops, this experiment cannot say. Each dot is one seed of a
 short run, the bars show only the luck of the episodes, and a coarse sweep may miss a summit. (Add
-`seed=1` to the settings in `small`, and see what moves.) The lasting lesson is about experiments.
+`seed=1` to the settings in `short`, and see what moves.) The lasting lesson is about experiments.
 Comparing two metrics at $\alpha = 1$ compares two arbitrary places on their hills. **Tune each
 contender before you compare them.**
 
@@ -411,22 +439,24 @@ $$\frac{\partial L}{\partial \alpha} = D_y - \sum_j p_j D_j.$$
 
 The sum is the average distance, weighted by the model's own probabilities. If the true class is
 nearer than that, the slope is negative, and $\alpha$ grows: a model that is right becomes bolder.
-The library learns $\log \alpha$, as in lesson 3's second exercise. Does that rescue a bad start?
+The library learns $\log \alpha$, so that $\alpha$ stays positive. Does that rescue a bad start?
 """
 
 # %%
-D, y, scale = rng.random((4, 3)), np.array([0, 2, 1, 0]), layers.Scale(3)
+D, y, scale = np.random.default_rng(3).random((4, 3)), np.array([0, 2, 1, 0]), layers.Scale(3)
 scores, scale_backward = scale(-D)
 scale_backward(layers.attention_loss(scores, layers.one_hot(y, 3))[1]())
 dalpha = (D[np.arange(4), y] - (layers.softmax(scores)[0] * D).sum(axis=1)).mean()
-assert np.isclose(scale.log_alpha.grad, 3 * dalpha, atol=1e-6)  # the slope of α in log α is α
+gap = abs(scale.log_alpha.grad - 3 * dalpha)  # the slope of α in log α is α
+claim(gap < 1e-5, "the library's gradient equals the formula", gap)
 
 learner, score = train(metric="cosine", scale=1, learn_scale=True)
-print(f"Started at 1, α has reached {learner.head.scale.alpha:.2f}. Accuracy: {score}")
-assert 1.2 < learner.head.scale.alpha < 2 and round(np.exp(80 * 0.01 / 2), 1) == 1.5
-assert np.isclose(tinymatch.Matching().scale.alpha, 20)
+reached, usual = learner.head.scale.alpha, tinymatch.Matching().scale.alpha
+print(f"Started at 1, α has reached {reached:.2f}. Accuracy: {score}")
+claim(1.2 < reached < 2, "α grows to about 1.5", reached)
+claim(np.isclose(usual, 20), "the library starts at 20", usual)
 if DATASET == "glyphs":
-    assert score.accuracy < (unscaled + best["cosine"]) / 2
+    claim(score.accuracy < (unscaled + best["cosine"]) / 2, "most of the gain is missed", score)
 
 # %% [markdown]
 r"""
@@ -466,6 +496,7 @@ def by_prototypes(query, support, Y, alpha):
     return layers.softmax(alpha * layers.squared_euclidean(query, prototypes)[0])[0]
 
 
+rng = np.random.default_rng(4)
 rules = {"prototypes": by_prototypes, "attention": by_attention}
 clumps = np.array([[-2.0, 1.6], [2.0, 1.2], [-1.2, 0.0], [-1.2, 0.0], [1.3, -0.6], [1.3, -0.6]])
 support = np.repeat(clumps, 3, axis=0) + 0.3 * rng.standard_normal((18, 2))
@@ -474,11 +505,16 @@ Y = np.eye(3)[labels]
 for axes, (name, rule) in zip(panels(2, width=3.3, height=3.3), rules.items(), strict=True):
     regions(axes, partial(rule, support=support, Y=Y, alpha=2), support, labels, name)
     mistakes = (rule(support, support, Y, alpha=2).argmax(axis=1) != labels).sum()
-    assert (mistakes > 0) == (name == "prototypes")
+    claim(
+        (mistakes > 0) == (name == "prototypes"),
+        "only prototypes misplace examples",
+        (name, mistakes),
+    )
 
 q, blue = rng.standard_normal(2), support[:6]
 spread = ((blue - blue.mean(axis=0)) ** 2).sum(axis=1).mean()
-assert np.isclose(((q - blue.mean(axis=0)) ** 2).sum(), ((q - blue) ** 2).sum(1).mean() - spread)
+sides = ((q - blue.mean(axis=0)) ** 2).sum(), ((q - blue) ** 2).sum(axis=1).mean() - spread
+claim(np.isclose(*sides), "the two sides of the equation agree", sides)
 
 # %% [markdown]
 r"""
@@ -497,10 +533,10 @@ table, alpha = backend.to_host(embed_items(model.encoder, data.val.items)), mode
 pairs = data.val.labels % (len(data.val.names) // 2)
 kinds = {"one character a class": data.val.labels, "two characters a class": pairs}
 
-shots, lead = [1, 2, 5, 10], {}
+rng, shots, lead = np.random.default_rng(5), [1, 2, 5, 10], {}
 for axes, (kind, labels) in zip(panels(2, width=4.2, sharey=True), kinds.items(), strict=True):
     split, right = Split(table, labels), {name: [] for name in rules}
-    for shot in shots:
+    for shot in progress(shots, "Scoring"):
         tasks = sample_episode(split, rng, way=10, shot=shot, queries=5, tasks=200)
         Y = layers.one_hot(tasks.support_labels, 10)
         for name, rule in rules.items():
@@ -513,10 +549,11 @@ for axes, (kind, labels) in zip(panels(2, width=4.2, sharey=True), kinds.items()
     print(f"{kind}, 10 shots: attention − prototypes = {100 * lead[kind][-1]:+.1f} points")
 axes.legend(loc="upper left")
 
-assert all(abs(gaps[0]) < 0.002 for gaps in lead.values())  # one shot: the same rule
+alike, two_formed = lead.values()
+claim(abs(alike[0]) + abs(two_formed[0]) < 0.004, "with one shot they are the same rule", lead)
 if DATASET == "glyphs":
-    assert np.abs(lead["one character a class"]).max() < 0.06
-    assert lead["two characters a class"][-1] > 0.05
+    claim(abs(alike) < 0.06, "they are close where a class is one character", alike)
+    claim(two_formed[-1] > 0.05, "attention leads where a class has two forms", two_formed)
 
 # %% [markdown]
 r"""
@@ -603,6 +640,17 @@ def distances(query, prototypes):
     return D, backward
 
 
+# %% tags=["mistake"]
+def distances(query, prototypes):
+    minus_D, backward = layers.euclidean(query, prototypes)
+    return -minus_D, lambda dD: backward(-dD)
+
+
+# %% tags=["mistake"]
+from course.shortcuts import by_differences
+
+distances = by_differences(lambda q, c: np.linalg.norm(q[:, None] - c, axis=2))
+
 # %% [markdown]
 r"""
 ### Exercise 3: the loss at infinity
@@ -635,6 +683,17 @@ def hard_loss(D, y):
     return (slopes * D).sum(), lambda dloss: dloss * slopes
 
 
+# %% tags=["mistake"]
+def hard_loss(D, y):  # a large α is not the limit
+    loss, backward = scaled_loss(D, y, 1e9)
+    return loss / 1e9, lambda dloss: backward(dloss) / 1e9
+
+
+# %% tags=["mistake"]
+from course.shortcuts import by_differences
+
+hard_loss = by_differences(lambda D, y: np.mean(D[np.arange(len(D)), y] - D.min(axis=1)))
+
 # %% [markdown]
 r"""
 ## Recap
@@ -647,8 +706,11 @@ r"""
 - Learn $\alpha$, but start it in the right region.
 - Prototypes assume one clump for each class. Attention does not.
 
-In the library: `layers/scale.py`, `similarity.py` and `prototypes.py`, and `models/heads.py`.
-`tinymatch/experiments/scaling.py` defines the same sweep on photographs.
+In the library: [`layers/scale.py`](../tinymatch/layers/scale.py),
+[`layers/similarity.py`](../tinymatch/layers/similarity.py),
+[`layers/prototypes.py`](../tinymatch/layers/prototypes.py) and
+[`models/heads.py`](../tinymatch/models/heads.py).
+[`experiments/scaling.py`](../tinymatch/experiments/scaling.py) is the same sweep on photographs.
 
 The scale was the first of TADAM's three ideas. The other two come next:
 [10. Task conditioning](10_task_conditioning.ipynb).

@@ -28,13 +28,14 @@ from dataclasses import replace
 import numpy as np
 
 import tinymatch
+from course import claim, progress
+from course.claims import largest_gap
 from course.drawing import flow, heatmap, panels
+from course.layouts import BLUE, GREEN, ORANGE, Grid, grids
 from course.markers import task_conditioning as mark
 from data_tools import load_cards, load_items, sample_episode
 from tinymatch import check_gradients, layers, models
 from tinymatch.training.schedules import cotraining_chance
-
-rng = np.random.default_rng(0)
 
 # %% [markdown]
 r"""
@@ -82,7 +83,24 @@ another network*, and each task has its own. So write $x_{tic}$ for task $t$, pl
 $c$, where the places are all the pixels of all that task's images:
 
 $$y_{tic} = \gamma_{tc} \ x_{tic} + \beta_{tc}.$$
+"""
 
+# %%
+whose = np.repeat([[BLUE], [ORANGE]], 3, axis=0)  # two tasks, of three places each
+gains, shifts = np.repeat([[[2, 0, 1], [0, 1, 1]], [[0, 0, 1], [5, 0, 0]]], 3, axis=1)
+features = np.arange(18).reshape(6, 3) % 4 + 1
+grids(
+    Grid("γ, copied", whose * [[1], [0], [0], [1], [0], [0]], gains, "task 2        task 1"),
+    "⊙",
+    Grid("x", whose, features, "places", "channels"),
+    "+",
+    Grid("β, copied", whose * [[1], [0], [0], [1], [0], [0]], shifts),
+    "=",
+    Grid("y", whose, gains * features + shifts),
+)
+
+# %% [markdown]
+r"""
 Each $x_{tic}$ touches one output, with slope $\gamma_{tc}$. Each $\gamma_{tc}$ and $\beta_{tc}$ was
 copied to every place of its own task, so its gradient is a sum over places, and *not* over tasks:
 
@@ -100,29 +118,33 @@ def film(x, gamma, beta):  # x is (tasks, places, channels); γ and β are (task
     return gamma[:, None] * x + beta[:, None], backward
 
 
+rng = np.random.default_rng(0)
 (x, dy), (gamma, beta) = rng.standard_normal((2, 2, 5, 3)), rng.uniform(0.5, 2, (2, 2, 3))
 report = check_gradients(film, x, gamma, beta)
 print(report)
+claim(report, "the gradient check passes", report)
 
 theirs = layers.Film(gamma, beta)  # it leaves dγ and dβ in its .grad, for TEN to collect
 (y, backward), (their_y, their_backward) = film(x, gamma, beta), theirs(x)
 their_gradients = their_backward(dy), theirs.gamma.grad, theirs.beta.grad
-assert report and np.allclose(y, their_y) and all(map(np.allclose, backward(dy), their_gradients))
-print("It equals the library's Film.")
+gap = largest_gap([y, *backward(dy)], [their_y, *their_gradients])
+claim(gap < 1e-8, "it equals the library's Film", gap)
 
-norm = layers.BatchNorm(3)  # on one task, a batch norm after FiLM would undo it
-assert np.allclose(norm(y[0], training=True)[0], norm(x[0], training=True)[0], atol=0.01)
+norm = layers.BatchNorm(3)
+gap = largest_gap([norm(y[0], training=True)[0]], [norm(x[0], training=True)[0]])
+claim(gap < 0.01, "on one task, a batch norm after FiLM undoes it", gap)
 
 # %% [markdown]
 r"""
 In an image encoder, each block becomes *convolution → batch norm → FiLM → ReLU*. The order matters.
-Batch norm removes each channel's scale and shift, so it would undo a FiLM that came just before it.
+Batch norm removes each channel's scale and shift. So in a batch of one task, it would undo a FiLM
+that came just before it, all but the signs of its gains.
 
 ## The task embedding network
 
 Each FiLM layer's $\gamma$ is written by a private network of three linear layers, and its $\beta$
-by another of the same form. They use **swish**, $x \sigma(x)$, the rounded ReLU of lesson 2's first
-exercise, and two of lesson 7's skip connections:
+by another of the same form. They use **swish**, $x \sigma(x)$, a rounded ReLU from lesson 2's
+exercises, and two of lesson 7's skip connections:
 
 $$v_1 = \mathrm{swish}(\bar{c} W_1 + b_1), \qquad
 v_2 = \mathrm{swish}(v_1 W_2 + b_2 + v_1), \qquad
@@ -134,6 +156,18 @@ $$\gamma = 1 + \gamma_0 v_3, \qquad \beta = \beta_0 v_3'.$$
 
 Here $\gamma_0$ and $\beta_0$ are single learned numbers, master volumes for the two networks. Both
 start at 0. We shall see why when we have the gradients.
+"""
+
+# %%
+steps = ["c̄", "linear#1", "swish#1", "linear#2", "+#1", "swish#2", "linear#3", "+#2", "× γ₀", "u"]
+flow(
+    {name: (k, 0) for k, name in enumerate(steps)} | {"v₁": (3, 0.9), "v₂": (6, 0.9)},
+    [(steps[k], steps[k + 1], "v₃" if k == 7 else "") for k in range(9)]
+    + [("swish#1", "v₁", ""), ("v₁", "+#1", ""), ("swish#2", "v₂", ""), ("v₂", "+#2", "")],
+)
+
+# %% [markdown]
+r"""
 
 Call the output $u = \gamma_0 v_3$. The one number $\gamma_0$ touches all of it, so
 
@@ -166,6 +200,7 @@ def generate(task, net):  # (tasks, d) -> (tasks, channels)
     return net.gain.value * v3, backward
 
 
+rng = np.random.default_rng(1)
 net = models.TaskNetwork(d=4, widths=[3], rng=rng).gammas[0]
 net.gain.value[...] = 0.7  # as if it had been trained
 task, du = rng.standard_normal((2, 4)), rng.standard_normal((2, 3))
@@ -173,8 +208,8 @@ report = check_gradients(generate, task, net, layer=net)
 print(report)
 
 (u, backward), (their_u, their_backward) = generate(task, net), net(task)
-assert report and np.allclose(u, their_u) and np.allclose(backward(du), their_backward(du))
-print("It equals the library's FilmGenerator.")
+gap = largest_gap([u, backward(du)], [their_u, their_backward(du)])
+claim(report and gap < 1e-8, "it passes, and equals the library's FilmGenerator", (report, gap))
 
 # %% [markdown]
 r"""
@@ -186,7 +221,25 @@ and the rule is written on just one of the five support cards. A card is 18 numb
 colour, 8 for its shape, and 2 for the rule. With one shot, each card is its own prototype, so
 $\bar{c}$ is simply the mean of the support embeddings.
 
-Follow the diagram's arrows backwards.
+Here is one card, and then the first diagram with its arrows turned round.
+"""
+
+# %%
+card = np.eye(18, dtype=int)[[2, 13, 16]].sum(axis=0)
+parts = "its colour" + 40 * " " + "its shape" + 22 * " " + "the rule"
+grids(Grid("", np.repeat([BLUE, ORANGE, GREEN], [8, 8, 2]), card, columns=15 * " " + parts))
+flow(
+    {"loss": (4.4, 0.8), "second pass": (2.8, 0.8), "TEN": (2.8, 2), "mean": (1.5, 2)}
+    | {"first pass": (0, 2), "the encoder's weights": (0, 0.8)},
+    [("loss", "second pass", "1"), ("second pass", "TEN", "dγ, dβ"), ("TEN", "mean", "2: dc̄")]
+    + [("mean", "first pass", "3: dc̄ / N"), ("first pass", "the encoder's weights", "4: added")]
+    + [("second pass", "the encoder's weights", "1: one gradient")],
+    width=8,
+)
+
+# %% [markdown]
+r"""
+Follow the numbers.
 
 1. From the loss, go back through the second pass. That gives the encoder's weights one gradient,
    and gives us $\mathrm{d}\gamma$ and $\mathrm{d}\beta$.
@@ -204,7 +257,7 @@ own, which remembers that call's input.
 
 # %%
 class CardEncoder(tinymatch.Layer):
-    def __init__(self, width):
+    def __init__(self, width, rng):
         self.linear = layers.Linear(18, width, rng)
 
     def forward(self, cards, films=()):  # the library passes `films` in the second pass only
@@ -212,9 +265,10 @@ class CardEncoder(tinymatch.Layer):
 
 
 def card_model(width, metric, conditioned=True):
+    rng = np.random.default_rng(2)
     ten = models.TaskNetwork(width, [width], rng) if conditioned else None
     head = tinymatch.Prototypes(metric, layers.Scale(2))
-    return tinymatch.FewShotModel(CardEncoder(width), head, ten)
+    return tinymatch.FewShotModel(CardEncoder(width, rng), head, ten)
 
 
 def two_pass_scores(episode, model, forget_first_pass=False):
@@ -247,20 +301,22 @@ def set_volumes(model, value):
         net.gain.value[...] = value
 
 
-cards, model = load_cards(), card_model(3, layers.cosine).to(dtype=np.float64)
+cards, rng = load_cards(), np.random.default_rng(3)
+model = card_model(3, layers.cosine).to(dtype=np.float64)
 episode, dscores = sample_episode(cards.train, rng, tasks=2), rng.standard_normal((2, 5, 5))
 set_volumes(model, 0.7)
 report = check_gradients(two_pass_scores, episode, model, layer=model)
 print(report)
+untested = [tensor.name for tensor in report.tensors if tensor.zero]
+claim(report and not untested, "it passes, with no gradient that is just 0", (report, untested))
 
 results = []
 for scores, backward in two_pass_scores(episode, model), model(episode):
     model.zero_grad()
     backward(dscores)
     results.append([scores, *(p.grad.copy() for p in model.parameters().values())])
-assert report and all(map(np.allclose, *results))
-assert not any(tensor.zero for tensor in report.tensors)  # every path was really put to the test
-print("The scores and every gradient equal those of the library's FewShotModel.")
+gap = largest_gap(*results)
+claim(gap < 1e-8, "the scores and every gradient equal those of the library's FewShotModel", gap)
 
 # %% [markdown]
 r"""
@@ -282,7 +338,7 @@ config = tinymatch.Config().replace(dataset=DATASET, path=DATA_PATH, backend=BAC
 data = tinymatch.load_dataset(config)
 
 conv = tinymatch.build_model(config.replace(width=16, conditioning=True), data)
-images = sample_episode(data.train, rng, way=12).support[0]
+images = sample_episode(data.train, np.random.default_rng(4), way=12).support[0]
 shown = {"first pass": conv.encoder(images, training=True)[0]}
 task = shown["first pass"].mean(axis=0, keepdims=True)
 for name, volume, one in ("γ₀ = 0", 0, 1), ("γ₀ = 1", 1, 1), ("γ₀ = 0, no “1 +”", 0, 0):
@@ -296,8 +352,9 @@ plain, silent, loud, broken = shown.values()
 for axes, (name, embeddings) in zip(panels(4, 2.5, 2.3), shown.items(), strict=True):
     heatmap(axes, embeddings, name, top=4)
     axes.set(xlabel="channel", ylabel="image")
-assert np.allclose(silent, plain, atol=1e-4) and not broken.any()
-assert np.linalg.norm(loud - plain) > 0.3 * np.linalg.norm(plain)
+moved = [float(((x - plain) ** 2).sum() / (plain**2).sum()) ** 0.5 for x in (silent, loud)]
+claim(moved[0] < 1e-4 and moved[1] > 0.3, "volume 0 changes nothing, and 1 much", moved)
+claim(not broken.any(), "without the “1 +” every embedding is 0", broken.max())
 
 # %% [markdown]
 r"""
@@ -312,6 +369,7 @@ the other for ever. Let us see which parameters of a new network get a gradient.
 """
 
 # %%
+rng = np.random.default_rng(5)
 for start, factor in ("random", 1), ("zero", 0):
     net = models.TaskNetwork(d=4, widths=[3], rng=rng).gammas[0]
     for p in net.parameters().values():
@@ -319,7 +377,11 @@ for start, factor in ("random", 1), ("zero", 0):
     generate(rng.standard_normal((2, 4)), net)[1](du)
     learning = [name for name, p in net.parameters().items() if p.grad.any()]
     print(f"γ₀ = 0 and {start} weights:", learning)
-    assert learning == (["gain"] if start == "random" else [])
+    claim(
+        learning == (["gain"] if start == "random" else []),
+        "the gain alone learns, or nothing",
+        learning,
+    )
 
 # %% [markdown]
 r"""
@@ -329,17 +391,12 @@ the card model with its volumes at zero, as a new model has them, and then turne
 """
 
 # %%
-passed = {}
 for volume in 0, 0.7:
+    model = card_model(3, layers.cosine)
     set_volumes(model, volume)
     report = check_gradients(two_pass_scores, episode, model, layer=model, forget_first_pass=True)
-    passed[volume], zeros = report.passed, [t.name for t in report.tensors if t.zero]
     print(f"γ₀ = β₀ = {volume}: the buggy code {'passes' if report else 'fails'}.")
-    if volume == 0:
-        behind = [name for name in model.task_network.parameters() if "gain" not in name]
-        assert all(f"task_network.{name}" in zeros for name in behind)
-        assert "task_network.gammas.0.gain" not in zeros
-assert passed == {0: True, 0.7: False}
+    claim(report.passed == (volume == 0), "the bug hides at volume 0 alone", (volume, report))
 
 # %% [markdown]
 r"""
@@ -347,7 +404,7 @@ So set the volumes to something other than zero before you check, as we did abov
 
 TADAM also adds a small **penalty** to the loss, $\frac{\lambda}{2} (\gamma_0^2 + \beta_0^2)$ for
 each layer, with $\lambda = 0.01$. Its gradient, $\lambda \gamma_0$, always pulls the volume back
-towards zero. A layer stays conditioned only if that lowers the loss by more than it costs.
+towards zero. So a volume grows only while the rest of the loss pulls harder the other way.
 
 ## Watching it switch on
 
@@ -360,12 +417,12 @@ game = tinymatch.Config().replace(dataset="cards", tasks=32, steps=500, rate=0.0
 players = {"plain": card_model(16, layers.euclidean, conditioned=False)}
 players["conditioned"] = card_model(16, layers.euclidean)
 ten = players["conditioned"].task_network
-assert ten.penalty_weight == 0.01
+claim(ten.penalty_weight == 0.01, "the penalty's weight is 0.01", ten.penalty_weight)
 
 left, right = panels(2, width=4.2)
 for name, player in players.items():
     trainer, history = tinymatch.Trainer(player, cards, game), []
-    for _ in range(game.run.steps):
+    for _ in progress(range(game.run.steps), f"Training the {name} model"):
         history.append(
             [trainer.step(), abs(ten.gammas[0].gain.value), abs(ten.betas[0].gain.value)]
         )
@@ -373,7 +430,8 @@ for name, player in players.items():
     left.plot(losses, label=name)
     score = tinymatch.measure_accuracy(player, cards.val, episodes=500)
     print(f"{name:<13}{score}")
-    assert 0.4 < score.accuracy < 0.65 if name == "plain" else score.accuracy > 0.97
+    low, high = (0.4, 0.65) if name == "plain" else (0.97, 1)
+    claim(low < score.accuracy <= high, f"the {name} model gets {low:.0%} to {high:.0%}", score)
 left.axhline(np.log(2), color="grey", linestyle=":", label="guessing between two")
 left.set(xlabel="step", ylabel="loss")
 left.legend()
@@ -381,7 +439,7 @@ right.plot(gamma0, "C2", label="|γ₀|")
 right.plot(beta0, "C4", label="|β₀|")
 right.set(xlabel="step", ylabel="master volume")
 right.legend()
-assert gamma0[-1] > 0.2 and beta0[-1] < 0.02
+claim(gamma0[-1] > 0.2 and beta0[-1] < 0.02, "γ₀ grows, and β₀ does not", (gamma0[-1], beta0[-1]))
 
 # %% [markdown]
 r"""
@@ -398,7 +456,8 @@ the mean size of each one's gain under the two rules. (A gain's sign changes no 
 """
 
 # %%
-player, deals = players["conditioned"], sample_episode(cards.val, rng, tasks=400)
+player = players["conditioned"]
+deals = sample_episode(cards.val, np.random.default_rng(6), tasks=400)
 by_colour = deals.support[:, :, 16].any(axis=1)
 tasks = player.embed(deals.support)[0].mean(axis=1)
 gains = np.abs(ten.infer(tasks)[0].gamma.value)  # (tasks, channels)
@@ -414,11 +473,12 @@ for k, (rule, chosen) in enumerate([("by colour", by_colour), ("by shape", ~by_c
     print(f"Rule “{rule}”: colour makes up {colour_share[rule]:.0%} of the embeddings' variance.")
 axes.set(xticks=[], xlabel="← shape channels          colour channels →", ylabel="mean |γ|")
 axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-assert colour_share["by colour"] > 0.6 and colour_share["by shape"] < 0.4
+high, low = colour_share.values()
+claim(high > 0.6 and low < 0.4, "each rule turns up its own channels", colour_share)
 
 misled = tinymatch.measure_accuracy(player, cards.val, episodes=500, other_task=True)
 print("With another task's embedding in place of its own:", misled)
-assert abs(misled.accuracy - 0.5) < 0.1
+claim(abs(misled.accuracy - 0.5) < 0.1, "the wrong task halves the score", misled)
 
 # %% [markdown]
 r"""
@@ -459,15 +519,16 @@ def classification_loss(encoder, classifier, images, labels):
 
 
 model = tinymatch.build_model(config.replace(width=8, cotraining=True), data).to(dtype=np.float64)
-chosen = rng.integers(len(data.train.items), size=16)
+chosen = np.random.default_rng(7).choice(len(data.train.items), 16)
 batch, results = (load_items(data.train.items, chosen), data.train.labels[chosen]), []
 for version in classification_loss, models.classification_loss:
     model.zero_grad()
     loss, backward = version(model.encoder, model.classifier, *batch)
     backward()
     results.append([loss, *(p.grad.copy() for p in model.parameters().values())])
-assert all(map(np.allclose, *results))
-print("The loss and every gradient equal the library's.")
+gap = float(largest_gap(*results))
+print(f"The loss and the gradients differ from the library's by {gap:.0e} at most.")
+claim(gap < 1e-8, "they differ by rounding alone", gap)
 
 # %% [markdown]
 r"""
@@ -488,10 +549,11 @@ def chance(t, T):
     return 0.9 ** np.floor(20 * t / T)
 
 
-T = 60
+T, rng = 60, np.random.default_rng(8)
 chances = chance(np.arange(T), T)
 extra = round(chances.sum())
-assert np.allclose(chances, [cotraining_chance(t, T) for t in range(T)])
+gap = largest_gap(chances, [cotraining_chance(t, T) for t in range(T)])
+claim(gap < 1e-8, "this is the library's schedule", gap)
 print(f"In {T} steps, co-training adds {extra} classification batches on average.")
 
 plans = {  # of each update, whether it is a classification
@@ -526,7 +588,6 @@ times. Every recipe uses prototypes and the Euclidean metric, as TADAM does, and
 few = replace(data, train=data.train.select(np.arange(60) * 10))
 base = config.replace(width=16, head="prototypes", metric="euclidean", tasks=2, queries=2)
 base = base.replace(steps=T, rate=0.01, eval_every=0)
-assert extra * 64 / 600 < 3
 recipes = {
     "episodes": base,
     "+ TEN": base.replace(conditioning=True),
@@ -537,7 +598,7 @@ recipes = {
 }
 
 axes, mean, seed_gap, trained = panels(width=7.5), {}, {}, {}
-for row, (name, recipe) in enumerate(recipes.items()):
+for row, (name, recipe) in enumerate(progress(recipes.items(), "Recipes")):
     scores, seen = [], []
     for seed in range(2):
         settings = recipe.replace(seed=seed)
@@ -560,11 +621,13 @@ print(f"\nA change of seed moved a score by up to {100 * max(seed_gap.values()):
 print(f"TEN and co-training, told its own task: {own}")
 print(f"The same model, told another task:      {misled}")
 if DATASET == "glyphs":
-    assert abs(mean["+ TEN"] - mean["episodes"]) < 0.12 and max(seed_gap.values()) > 0.02
-    assert abs(own.accuracy - misled.accuracy) < 0.03
-    assert mean["+ more episodes"] > mean["episodes"] + 0.03
-    assert max(mean["+ pre-training"], mean["+ co-training"]) > mean["episodes"]
-    assert max(mean.values()) < mean["+ more episodes"] + 0.07
+    alone, control = mean["episodes"], mean["+ more episodes"]
+    claim(abs(mean["+ TEN"] - alone) < 0.12, "TEN shows no clear gain", mean)
+    claim(max(seed_gap.values()) > 0.02, "a seed can move a score by points", seed_gap)
+    claim(abs(own.accuracy - misled.accuracy) < 0.03, "a wrong task costs little", (own, misled))
+    claim(control > alone + 0.03, "more episodes help", mean)
+    claim(max(mean["+ pre-training"], mean["+ co-training"]) > alone, "classifying helps", mean)
+    claim(max(mean.values()) < control + 0.07, "nothing clearly beats the control", mean)
 
 # %% [markdown]
 r"""
@@ -601,7 +664,7 @@ features.
 
 ### Exercise 1: the task embedding, in general
 
-We took $\bar{c}$ to be the mean of the support embeddings, which is right only when all the classes
+We took $\bar{c}$ to be the mean of the support embeddings, which is right when all the classes
 are of the same size. Write both passes of the mean of the *prototypes*, in which each class has an
 equal say. `Y` holds the one-hot labels as booleans, and needs no gradient, so `backward` returns
 only `dsupport`.
@@ -631,6 +694,17 @@ def task_embedding(support, Y):
 def task_embedding(support, Y):
     return support.mean(axis=0), lambda dtask: np.tile(dtask / len(support), (len(support), 1))
 
+
+# %% tags=["mistake"]
+def task_embedding(support, Y):
+    task, backward = models.task_embedding(support[None], Y[None])
+    return task[0], lambda dtask: backward(dtask[None])[0]
+
+
+# %% tags=["mistake"]
+from course.shortcuts import by_differences
+
+task_embedding = by_differences(lambda support, Y: (Y / Y.sum(axis=0)).mean(axis=1) @ support)
 
 # %% [markdown]
 r"""
@@ -677,6 +751,11 @@ def fold(norm_gamma, norm_beta, gamma, beta):
     return (gamma * norm_gamma, gamma * norm_beta + beta), backward
 
 
+# %% tags=["mistake"]
+from course.shortcuts import by_differences
+
+fold = by_differences(lambda g, b, gamma, beta: (gamma * g, gamma * b + beta))
+
 # %% [markdown]
 r"""
 ## Recap
@@ -691,9 +770,12 @@ r"""
 - Conditioning solved the card game, and did nothing that we could measure for characters. To find
   out whether a model uses it, hand it the wrong task.
 
-In the library: `layers/film.py`, `models/task_network.py`, `models/few_shot.py` and
-`training/trainer.py`. TADAM's own encoder, with a FiLM after each of twelve convolutions, is
-`models/resnet.py`.
+In the library: [`layers/film.py`](../tinymatch/layers/film.py),
+[`models/task_network.py`](../tinymatch/models/task_network.py) and
+[`training/trainer.py`](../tinymatch/training/trainer.py). In
+[`models/few_shot.py`](../tinymatch/models/few_shot.py), see how `adapt` makes the first pass just
+once, and keeps the FiLM layers for any number of queries. TADAM's own encoder, with a FiLM after
+each of twelve convolutions, is [`models/resnet.py`](../tinymatch/models/resnet.py).
 
 Next we leave pictures behind: [11. One-shot words](11_one_shot_words.ipynb).
 """

@@ -27,13 +27,14 @@ from pathlib import Path
 import numpy as np
 
 import tinymatch
+from course import IN_BROWSER, claim, progress
+from course.claims import largest_gap
 from course.drawing import heatmap, panels
+from course.layouts import BLUE, GREEN, GREY, ORANGE, Grid, grids
 from course.markers import words as mark
 from data_tools import load_text, sample_episode
 from tinymatch import check_gradients, layers, models
 from tinymatch.training import Adam
-
-rng = np.random.default_rng(0)
 
 # %% [markdown]
 r"""
@@ -60,6 +61,7 @@ thesaurus = np.array([[words.split() for words in trait] for trait in (homes, co
 
 syllables = ["fl", "gr", "sn", "z", "thr", "v"], "aeiou", ["rp", "mb", "sk", "nd", "x"]
 names = ["".join(parts) for parts in product(*syllables, ["", "le", "ix", "et"])]
+rng = np.random.default_rng(0)
 traits = rng.integers(5, size=(len(names), 3))  # the secret: each animal's home, colour and gait
 traits[names.index("florp")] = 0  # as we met it: marsh, red, ran
 
@@ -99,6 +101,15 @@ The library's `load_text` makes the items from any plain text:
    is its **id**. Id 0 is *padding*, for places beyond a sentence's ends, and id 1 stands for any
    *unknown* word, one that the training text does not have at least twice.
 3. It keeps a **window** of four words on each side of the blank. So an item is eight ids.
+"""
+
+# %%
+sighting = sentences[0].lower().rstrip(".").split()
+grids(Grid("", [0, *[BLUE] * 4, ORANGE, *[BLUE] * 4], sighting, stretch=3))
+print("The blue words are the item. The orange one is its class, and is never shown.")
+
+# %% [markdown]
+r"""
 
 Any word may be a class, except the 100 commonest: nobody needs to learn "the" from one example. In
 our text, that leaves only animals. As in lesson 6, whole classes are held out, a tenth of the words
@@ -119,7 +130,8 @@ splits = {"training": data.train, "validation": data.val, "test": data.test}
 for name, split in splits.items():
     print(f"{name:<12}{split}")
 classes = [word for split in splits.values() for word in split.names]
-assert len(classes) == len(set(classes)) and set(classes) <= set(names)  # animals, and no overlap
+claim(len(classes) == len(set(classes)), "no class is in two splits", len(set(classes)))
+claim(set(classes) <= set(names), "every class is an animal", set(classes) - set(names))
 
 
 def as_text(item):
@@ -161,6 +173,20 @@ each gradient home and adds it there, which is called a **scatter-add**. The ids
 that cannot be nudged, so they have no gradient.
 """
 
+# %%
+asked, rows = np.array([2, 0, 2]), np.arange(10, 22).reshape(4, 3)
+tints, picks = np.array([BLUE, 0, ORANGE, 0]), np.eye(4, dtype=int)[asked]
+grids(
+    Grid("ids", tints[asked, None], asked[:, None]),
+    "→",
+    Grid("X", picks * tints, picks, "places", "words"),
+    "@",
+    Grid("E", tints[:, None], rows, "words", "d"),
+    "=",
+    Grid("y = E[ids]", tints[asked, None], rows[asked], "places", "d"),
+    square=0.35,
+)
+
 
 # %%
 def embed(E, ids):  # (V, d), ids of any shape -> (*ids.shape, d)
@@ -172,17 +198,18 @@ def embed(E, ids):  # (V, d), ids of any shape -> (*ids.shape, d)
     return E[ids], backward
 
 
+rng = np.random.default_rng(1)
 theirs = layers.Embedding(tokens=6, width=3, rng=rng).to(dtype=np.float64)
 E, ids = theirs.weight.value, np.array([4, 1, 4, 0, 4])
 X, dy = np.eye(6)[ids], rng.integers(1, 4, (5, 3)).astype(float)
 report = check_gradients(embed, E, ids)
 print(report)
+claim(report, "the gradient check passes", report)
 
 (y, backward), (their_y, their_backward) = embed(E, ids), theirs(ids)
 their_backward(dy)
-assert report and np.allclose(y, X @ E) and np.allclose(backward(dy), X.T @ dy)
-assert np.allclose(y, their_y) and np.allclose(backward(dy), theirs.weight.grad)
-print("It equals the one-hot product, and the library's Embedding.")
+gap = largest_gap([y, backward(dy)] * 2, [X @ E, X.T @ dy, their_y, theirs.weight.grad])
+claim(gap < 1e-8, "it equals the one-hot product, and the library's Embedding", gap)
 
 # %% [markdown]
 r"""
@@ -205,7 +232,8 @@ def careless_embed(E, ids):
     return E[ids], backward
 
 
-shown = {"dy": dy, "dE, by np.add.at": backward(dy), "dE, by +=": careless_embed(E, ids)[1](dy)}
+shown = {"dy": dy, "dE, by np.add.at": embed(E, ids)[1](dy)}
+shown["dE, by +="] = careless_embed(E, ids)[1](dy)
 for axes, (title, values) in zip(panels(3, width=2.6, height=2.9), shown.items(), strict=True):
     heatmap(axes, values, title, digits=".0f", top=9)
     rows = [f"id {w}" for w in ids] if title == "dy" else [f"row {v}" for v in range(6)]
@@ -214,12 +242,16 @@ for axes, (title, values) in zip(panels(3, width=2.6, height=2.9), shown.items()
 for trial in np.array([4, 1, 3, 0, 5]), ids:
     passed = check_gradients(careless_embed, E, trial).passed
     print(f"With ids {trial}, the careless version {'passes' if passed else 'fails'} the check.")
-    assert passed == (len(set(trial)) == len(trial))
+    claim(
+        passed == (len(set(trial)) == len(trial)),
+        "only a repeated id shows the bug",
+        (trial, passed),
+    )
 
-batch = sample_episode(data.train, rng, way=64).support
+batch = sample_episode(data.train, np.random.default_rng(2), way=64).support
 lost = 1 - len(np.unique(batch)) / batch.size
 print(f"In a batch of 64 of our sentences, it would lose {lost:.0%} of the gradients.")
-assert lost > 0.75
+claim(lost > 0.75, "most of the gradients would be lost", lost)
 
 # %% [markdown]
 r"""
@@ -238,6 +270,23 @@ We can keep the order cheaply. Give each position $p$ a learned vector $u_p$ of 
 of the $d$ features:
 
 $$y = \sum_p u_p \odot x_p.$$
+"""
+
+# %%
+window = np.array(sighting[1:5] + sighting[6:])[:, None]
+grids(
+    Grid("an item", GREY, window, stretch=3.2),
+    "→",
+    Grid("its rows of E", np.full((8, 5), BLUE), rows="positions", columns="d"),
+    "⊙",
+    Grid("the gains, U", np.full((8, 5), ORANGE), rows="positions", columns="d"),
+    "add up\nthe rows",
+    Grid("y", [GREEN] * 5, columns="d"),
+    square=0.26,
+)
+
+# %% [markdown]
+r"""
 
 The gains start at 1, so we begin with the bag. A sum hands $\mathrm{d}y$ to each of its terms, and
 in a product, each factor's slope is the other factor. The gains are shared by all the items in the
@@ -259,17 +308,18 @@ def encode(E, U, ids):  # (V, d), (positions, d), (n, positions) -> (n, d)
     return (U * x).sum(axis=1), backward
 
 
+rng = np.random.default_rng(3)
 theirs = models.WordEncoder(tokens=6, positions=4, width=3, rng=rng).to(dtype=np.float64)
-E, U = theirs.parameters().values()
-U.value += rng.standard_normal((4, 3))  # gains of exactly 1 would hide a forgotten factor
-ids, dy = rng.integers(6, size=(5, 4)), rng.standard_normal((5, 3))  # 20 ids of 6: some repeat
-report = check_gradients(encode, E.value, U.value, ids)
+words, places = theirs.parameters().values()  # E and U, each with its value and its gradient
+places.value += rng.standard_normal((4, 3))  # gains of exactly 1 would hide a forgotten factor
+items, upstream = rng.integers(6, size=(5, 4)), rng.standard_normal((5, 3))  # some ids repeat
+report = check_gradients(encode, words.value, places.value, items)
 print(report)
 
-(y, backward), (their_y, their_backward) = encode(E.value, U.value, ids), theirs(ids)
-their_backward(dy)
-assert report and np.allclose(y, their_y) and all(map(np.allclose, backward(dy), [E.grad, U.grad]))
-print("It equals the library's WordEncoder.")
+(y, backward), (their_y, their_backward) = encode(words.value, places.value, items), theirs(items)
+their_backward(upstream)
+gap = largest_gap([y, *backward(upstream)], [their_y, words.grad, places.grad])
+claim(report and gap < 1e-8, "it passes, and equals the library's WordEncoder", (report, gap))
 
 # %% [markdown]
 r"""
@@ -282,15 +332,16 @@ word order is worth, we also train a bag of words, whose gains are held at 1.
 
 
 # %%
-def new_model():
+def new_model():  # the same random weights each time
+    rng = np.random.default_rng(4)
     encoder = models.WordEncoder(len(vocabulary), positions=8, width=32, rng=rng)
     return tinymatch.FewShotModel(encoder, tinymatch.Matching(scale=layers.Scale(10)))
 
 
 def train(model, word_order=True, way=64, steps=250):
     (E, U), scale = model.encoder.parameters().values(), model.head.scale
-    optimiser, losses = Adam(model.parameters().values()), []
-    for step in range(steps):
+    rng, optimiser, losses = np.random.default_rng(5), Adam(model.parameters().values()), []
+    for step in progress(range(steps), "Training"):
         episode = sample_episode(data.train, rng, way)
         ids = np.concatenate([episode.support[0], episode.query[0]])
         correct = episode.query_labels[0][:, None] == episode.support_labels[0]
@@ -319,7 +370,8 @@ axes = panels(width=6)
 for name, colour in ("bag of words", "C1"), ("with word order", "C2"):
     losses = train(contenders[name], word_order=name == "with word order")
     axes.plot(losses, colour, linewidth=0.8, label=name)
-    assert losses[0] > np.log(64) and 1 < np.mean(losses[-50:]) < np.log(64) - 1
+    first, last = losses[0], np.mean(losses[-50:])
+    claim(1 < last < np.log(64) - 1 < first - 1, "the loss falls, but not to 0", (first, last))
 axes.axhline(np.log(64), color="grey", linestyle=":", label="guessing among 64")
 axes.set(xlabel="step", ylabel="loss")
 _ = axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
@@ -344,15 +396,14 @@ for k, words in enumerate(thesaurus.reshape(15, 4)):
     meaning[np.isin(vocabulary, words), k] = 1
 telling = np.array([0, 1, 0, 1, 1, 0, 0, 0])  # the places of the home, the colour and the gait
 
-oracle = tinymatch.FewShotModel(models.WordEncoder(len(vocabulary), 8, 15, rng))
+oracle = tinymatch.FewShotModel(models.WordEncoder(len(vocabulary), 8, 15, np.random.default_rng()))
 oracle_table, oracle_gains = oracle.encoder.parameters().values()
 oracle_table.value[...], oracle_gains.value[...] = meaning, telling[:, None]
-contenders["oracle"] = oracle
+field = contenders | {"oracle": oracle}
 
 axes, accuracy, shots = panels(width=6), {}, [1, 2, 3]
-for (name, contender), style in zip(
-    contenders.items(), ["C0o-", "C1o-", "C2o-", "k:"], strict=True
-):
+for name, style in progress(zip(field, ["C0o-", "C1o-", "C2o-", "k:"], strict=True), "Scoring"):
+    contender = field[name]
     scores = [tinymatch.measure_accuracy(contender, data.val, shot=k, episodes=1000) for k in shots]
     accuracy[name] = np.array([score.accuracy for score in scores])
     axes.plot(shots, 100 * accuracy[name], style, label=name)
@@ -362,8 +413,12 @@ axes.set(xlabel="shots", xticks=shots, ylabel="5-way accuracy (%)", ylim=(0, 100
 axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
 
 untrained, bag, ordered, ideal = accuracy.values()
-assert untrained[0] > 0.24 and bag[0] > untrained[0] + 0.2 and ordered[0] > bag[0] + 0.015
-assert abs(ordered[0] - ideal[0]) < 0.03 and ideal[0] < 0.95 and ordered[2] > ordered[0] + 0.02
+claim(0.24 < untrained[0] < bag[0] - 0.2, "untrained beats chance, and a bag beats that", accuracy)
+claim(ordered[0] > bag[0] + 0.015, "word order helps", accuracy)
+claim(
+    abs(ordered[0] - ideal[0]) < 0.03 and ideal[0] < 0.95, "it is level with the oracle", accuracy
+)
+claim(ordered[2] > ordered[0] + 0.02, "more shots help", ordered)
 
 # %% [markdown]
 r"""
@@ -409,10 +464,11 @@ bars.barh(roles, strength, color=["C2" if told else "0.6" for told in telling])
 bars.set_title("strength of each position", fontsize=10)
 bars.invert_yaxis()
 
-assert found["before"] < 0.2 and found["after"] > 0.95
-assert strength[telling == 1].min() > 3 * strength[telling == 0].max()
-animals = np.isin(vocabulary, names)
-assert np.array_equal(table.value[animals], first_table[animals])
+claim(found["before"] < 0.2 and found["after"] > 0.95, "training finds the synonyms", found)
+loud, quiet = strength[telling == 1], strength[telling == 0]
+claim(loud.min() > 3 * quiet.max(), "three positions do most of the speaking", strength)
+moved = np.abs(table.value - first_table)[np.isin(vocabulary, names)].max()
+claim(moved == 0, "the animals' own rows have not changed", moved)
 
 # %% [markdown]
 r"""
@@ -429,12 +485,14 @@ test classes once.
 """
 
 # %%
+final = {}
 for name, split in ("training", data.train), ("test", data.test):
-    accuracy[name] = tinymatch.measure_accuracy(model, split, episodes=1000)
+    score = tinymatch.measure_accuracy(model, split, episodes=1000)
     limit = tinymatch.measure_accuracy(oracle, split, episodes=1000).accuracy
-    print(f"{name + ' animals:':<19}{accuracy[name]}; the oracle gets {limit:.2%}")
-    assert abs(accuracy[name].accuracy - limit) < 0.03
-assert abs(accuracy["test"].accuracy - accuracy["training"].accuracy) < 0.07
+    print(f"{name + ' animals:':<19}{score}; the oracle gets {limit:.2%}")
+    claim(abs(score.accuracy - limit) < 0.03, "it is level with the oracle", (score, limit))
+    final[name] = score.accuracy
+claim(abs(final["test"] - final["training"]) < 0.07, "new animals are about as easy", final)
 
 # %% [markdown]
 r"""
@@ -459,7 +517,7 @@ if TEXT_PATH:
     config = config.replace(way=min(128, len(yours.train.names)))
     reader = tinymatch.build_model(config, yours)
     print("Untrained:", tinymatch.measure_accuracy(reader, yours.val))
-    tinymatch.fit(reader, yours, config, progress_bar=False)
+    tinymatch.fit(reader, yours, config, progress_bar=not IN_BROWSER)
     print("Trained:  ", tinymatch.measure_accuracy(reader, yours.val))
 
 # %% [markdown]
@@ -546,6 +604,11 @@ def mean_of_words(E, ids):
     return (share[:, :, None] * E[ids]).sum(axis=1), backward
 
 
+# %% tags=["mistake"]
+from course.shortcuts import by_differences
+
+mean_of_words = by_differences(lambda E, ids: np.stack([E[w[w != 0]].mean(axis=0) for w in ids]))
+
 # %% [markdown]
 r"""
 ### Exercise 3: one table, two jobs
@@ -588,6 +651,11 @@ def score_words(E, ids):
     return h @ E.T, lambda dscores: dscores.T @ h
 
 
+# %% tags=["mistake"]
+from course.shortcuts import by_differences
+
+score_words = by_differences(lambda E, ids: E[ids].sum(axis=1) @ E.T)
+
 # %% [markdown]
 r"""
 ## Recap
@@ -600,8 +668,9 @@ r"""
 - The head, the loss and the loop did not change. To match a new kind of thing, write an encoder.
 - An untrained encoder already beats chance, so measure it before you claim any learning.
 
-In the library: `layers/embedding.py` and `models/words.py`, with `data_tools/words.py` for the
-items.
+In the library: [`layers/embedding.py`](../tinymatch/layers/embedding.py) and
+[`models/words.py`](../tinymatch/models/words.py), with
+[`data_tools/words.py`](../data_tools/words.py) for the items.
 
 Next we open the engine behind our image models: [12. Making it fast](12_making_it_fast.ipynb).
 """

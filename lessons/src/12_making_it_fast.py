@@ -4,8 +4,8 @@ r"""
 
 The layers of this course were written to be read. Yet whenever we trained, the library quietly ran
 a faster twin of the encoder, which computes the same numbers and is also plain NumPy. This lesson
-opens it up. There are only three ways to speed up a calculation: do less arithmetic, move less
-data, or give fewer orders (calls from Python to NumPy). We shall need all three.
+opens it up. On one core, there are three main ways to speed up a calculation: do less arithmetic,
+move less data, or give fewer orders (calls from Python to NumPy). We shall need all three.
 
 **After this lesson you will be able to**
 
@@ -14,9 +14,10 @@ data, or give fewer orders (calls from Python to NumPy). We shall need all three
 - fuse layers and cut a batch into chunks, without changing the answer;
 - move a model to a GPU, and say what will hold it back there.
 
-A timing depends on the machine and on what else it is doing. So the assertions here check answers
-and counts, and never times. Where the text describes a timing, it means the run stored in this
-notebook, on two cores of an AMD EPYC. Yours may differ, and finding out why is good practice.
+A timing depends on the machine and on what else it is doing. So the claims here check answers and
+counts, and not times, and a cell with a timing gives another result each time that you run it.
+Where the text describes a timing, it means the run stored in this notebook, on two cores of an AMD
+EPYC. Yours may differ, and finding out why is good practice.
 """
 
 # %% tags=["settings"]
@@ -25,23 +26,28 @@ DATA_PATH = None  # a folder with your copy of Omniglot; None downloads it
 
 # %%
 # %matplotlib inline
+from copy import deepcopy
 from functools import partial
 from timeit import repeat
 
 import numpy as np
 
 import tinymatch
-from course.drawing import heatmap, panels
+from course import IN_BROWSER, claim, progress, sized
+from course.claims import largest_gap
+from course.drawing import flow, heatmap, panels
+from course.layouts import BLUE, GREY, ORANGE, PURPLE, Grid, grids
 from course.markers import making_it_fast as mark
 from course.operations import count_operations, show_queues
 from tinymatch import backend, check_gradients, fast, layers
 from tinymatch.fast.winograd import tiling
 
-rng = np.random.default_rng(0)
 config = tinymatch.Config().replace(dataset=DATASET, path=DATA_PATH)
 data = tinymatch.load_dataset(config)
 images = data.train.items[::20][:120].astype(np.float32) / 255  # as many as a 60-way episode has
-encoder = tinymatch.Conv4(1, rng)
+encoder = tinymatch.Conv4(1, np.random.default_rng(0))
+if IN_BROWSER:
+    print("A browser has one core and slow matrix products, so its timings will not fit the text.")
 
 # %% [markdown]
 r"""
@@ -49,7 +55,7 @@ r"""
 
 Guesses about speed are usually wrong, so we start with a **profile**: a table of where the time
 goes. Two habits make a timing worth having. Run it several times and keep the *shortest*, since a
-disturbance can only add time. And change one thing at a time. NumPy hands its matrix products to a
+disturbance adds time. And change one thing at a time. NumPy hands its matrix products to a
 library called **BLAS**, which may use several of the processor's cores while everything else uses
 one. For now we hold it to one as well.
 
@@ -58,7 +64,7 @@ for each block: its convolution's multiplications, and the values that the convo
 """
 
 
-# %%
+# %% tags=["timed"]
 def milliseconds(work, repeats=3):
     with fast.one_blas_thread():
         return 1000 * min(repeat(work, number=1, repeat=repeats))
@@ -72,7 +78,7 @@ def both_passes(layer, x):
 
 kinds = ["convolution", "batch norm", "ReLU", "max-pool"]
 profile, multiplications, values, x = np.zeros((4, 4)), np.zeros(4), np.zeros(4), images
-for block, unit in enumerate(encoder.units):
+for block, unit in enumerate(progress(deepcopy(encoder).units, "Timing")):
     values[block] = x[..., 0].size * 64  # in the convolution's output
     multiplications[block] = values[block] * 9 * x.shape[3]  # each is a sum of 9C products
     steps = unit.conv, partial(unit.norm, training=True), layers.relu, layers.max_pool
@@ -81,20 +87,21 @@ for block, unit in enumerate(encoder.units):
         x = step(x)[0]
 
 blocks = [f"block {k}" for k in range(1, 5)]
-timed, multiplied, sized = panels(3, width=3.3, height=2.9, sharey=True)
+timed, multiplied, stored = panels(3, width=3.3, height=2.9, sharey=True)
 shares = 100 * profile / profile.sum()
 for kind, name in enumerate(kinds):
     timed.bar(blocks, shares[:, kind], bottom=shares[:, :kind].sum(axis=1), label=name)
 timed.set(title=f"time ({profile.sum():.0f} ms in all)", ylabel="share (%)", ylim=(0, 85))
 timed.legend(fontsize=9)
-for axes, count in (multiplied, multiplications), (sized, values):
+for axes, count in (multiplied, multiplications), (stored, values):
     axes.bar_label(axes.bar(blocks, 100 * count / count.sum(), color="0.6"), fmt="%.0f%%")
 multiplied.set_title("multiplications")
-sized.set_title("values in the layers")
+stored.set_title("values in the layers")
 
 print(f"Block 1 took {shares[0].sum():.0f}% of the time.")
 print(f"The four convolutions together took {shares[:, 0].sum():.0f}%.")
-assert multiplications[0] < 0.05 * multiplications.sum() and values[0] > 0.75 * values.sum()
+first = multiplications[0] / multiplications.sum(), values[0] / values.sum()
+claim(first[0] < 0.05 and first[1] > 0.75, "block 1 has few products, and most values", first)
 
 # %% [markdown]
 r"""
@@ -116,9 +123,9 @@ To see why cheap layers are slow, time the cheapest operation of all, adding two
 sizes. Beside it goes a matrix product, in which each number that is fetched is used many times.
 """
 
-# %%
-sizes, per_addition = 4 ** np.arange(1, 13), []
-for size in sizes:
+# %% tags=["timed"]
+sizes, per_addition = [4**k for k in range(1, 1 + sized(12, browser=11))], []
+for size in progress(sizes, "Timing"):
     a, b, out = np.ones((3, size), np.float32)
     calls = max(1, 2**22 // (size + 4000))  # enough of them to be measurable
     spent = min(repeat(partial(np.add, a, b, out), number=calls, repeat=3))
@@ -156,6 +163,21 @@ Start in one dimension. A filter $g$ of three weights slides over inputs $d$. Ta
 outputs, which needs $a = m + 2$ inputs:
 
 $$y_i = \sum_{u=0}^{2} g_u \ d_{i+u}, \qquad i = 0, \dots, m - 1.$$
+"""
+
+# %%
+slid = np.array([["g₀", "g₁", "g₂", ""], ["", "g₀", "g₁", "g₂"]])
+grids(
+    Grid("the filter, slid along", ORANGE * (slid != ""), slid),
+    "@",
+    Grid("a = 4 inputs", BLUE, [["d₀"], ["d₁"], ["d₂"], ["d₃"]]),
+    "   =   ",
+    Grid("m = 2 outputs", GREY, [["y₀"], ["y₁"]]),
+    square=0.38,
+)
+
+# %% [markdown]
+r"""
 
 That is $3m$ multiplications. Winograd showed that $a$ are enough, and Lavin and Gray (2016) brought
 the idea to neural networks. It takes three steps.
@@ -217,13 +239,14 @@ for axes, (name, matrix) in zip(row, pictures.items(), strict=True):
     heatmap(axes, matrix, name, "g", top=2)
 
 d, g = np.array([1.0, 2, 3, 4]), np.array([5.0, 6, 7])
-print("Six multiplications: ", np.array([d[:3] @ g, d[1:] @ g]))
-print("Four multiplications:", A.T @ ((G @ g) * (B.T @ d)))
-assert np.allclose(A.T @ ((G @ g) * (B.T @ d)), np.correlate(d, g))
+plain, clever = np.array([d[:3] @ g, d[1:] @ g]), A.T @ ((G @ g) * (B.T @ d))
+print("Six multiplications: ", plain)
+print("Four multiplications:", clever)
+claim(np.allclose(plain, clever), "the two ways agree", (plain, clever))
 
-A, G, B = matrices(5)
-theirs = tiling(14, np.float64)  # what the library chooses for 14×14 images
-assert np.allclose(A, theirs.A) and np.allclose(G, theirs.G) and np.allclose(B.T, theirs.Bt)
+(A, G, B), theirs = matrices(5), tiling(14, np.float64)  # what the library chooses for 14×14 images
+gap = largest_gap([A, G, B.T], [theirs.A, theirs.G, theirs.Bt])
+claim(gap < 1e-8, "these are the library's matrices", gap)
 
 # %% [markdown]
 r"""
@@ -259,8 +282,19 @@ and the tile's gradient is $B \ \mathrm{d}V B^\top$, and the filter's is $G^\top
 
 Cutting out the tiles is like im2col, but with steps of $m$ pixels. An input tile has a margin of
 one pixel all round, and an output tile has none. Pasting adds the tiles back where they came from,
-so cutting and pasting are each other's backward pass.
+so cutting and pasting are each other's backward pass. Here are two neighbouring tiles, for $m = 2$.
 """
+
+# %%
+paper = np.pad(np.full((4, 6), GREY), 1)
+inputs, outputs = paper.copy(), paper[1:-1, 1:-1].copy()
+inputs[:4, :2], inputs[:4, 2:4], inputs[:4, 4:6] = BLUE, PURPLE, ORANGE
+outputs[:2, :2], outputs[:2, 2:4] = BLUE, ORANGE
+grids(
+    Grid("input tiles overlap (purple)", inputs, np.where(paper, "", "0"), columns="0: padding"),
+    "      →      ",
+    Grid("output tiles do not", outputs),
+)
 
 
 # %%
@@ -308,10 +342,12 @@ def winograd(x, W, m=5):
     return y, backward
 
 
+rng = np.random.default_rng(1)
 x, conv = rng.standard_normal((2, 6, 7, 3)), layers.Conv(3, 4, rng).to(dtype=np.float64)
 report = check_gradients(winograd, x, conv.weight.value)
 print(report)
-assert report and np.allclose(winograd(x, conv.weight.value)[0], conv(x)[0])
+gap = largest_gap([winograd(x, conv.weight.value)[0]], [conv(x)[0]])
+claim(report and gap < 1e-8, "it passes, and equals the library's convolution", (report, gap))
 
 # %% [markdown]
 r"""
@@ -323,8 +359,9 @@ matrices hold large numbers whose effects must cancel, and float32 keeps only ab
 measure both on the second block's convolution, with its 14×14 images.
 """
 
-# %%
-conv, x = encoder.units[1].conv, rng.standard_normal((120, 14, 14, 64), np.float32)
+# %% tags=["timed"]
+conv = deepcopy(encoder.units[1].conv)
+x = np.random.default_rng(2).standard_normal((120, 14, 14, 64), np.float32)
 W, few = conv.weight.value, x[:2]
 exact = conv(few.astype(np.float64))[0]
 
@@ -345,9 +382,10 @@ right.semilogy(tile_sizes, errors, "o-", label="Winograd")
 right.axhline(error(conv(few)[0]), color="0.6", label="im2col")
 right.set(xlabel="tile size m", title="relative error in float32")
 left.legend(), right.legend()
-assert saving[4] == 4 and errors[4] < 2e-5 and errors[7] > 5 * errors[4]
+claim(saving[4] == 4, "m = 5 needs a quarter of the multiplications", saving)
+claim(errors[4] < 2e-5 and errors[7] > 5 * errors[4], "the error is small, but grows", errors)
 
-for name, layer in ("im2col", conv), ("our Winograd", partial(winograd, W=W)):
+for name, layer in progress([("im2col", conv), ("our Winograd", partial(winograd, W=W))], "Timing"):
     print(f"{name:<14}{milliseconds(partial(both_passes, layer, x)):5.0f} ms for both passes")
 
 # %% [markdown]
@@ -389,8 +427,21 @@ $$v = \overline{(y - \mu)^2} = \overline{y^2} - 2 \mu \bar{y} + \mu^2 = \overlin
 
 where a bar is a mean over the batch, and $\sigma = \sqrt{v + 10^{-5}}$ as in lesson 5. Pooling now
 needs neither $\mu$ nor $\sigma$, so each chunk can be pooled at once. Here is the first block's
-forward pass, both ways.
+forward pass, both ways. The textbook's is above. In the fused one, below, each chunk goes as far as
+the pool by itself.
 """
+
+# %%
+sweeps = ["convolve#1", "mean", "variance", "− μ", "÷ σ", "× γ", "+ β", "ReLU#1", "pool#1"]
+flow(
+    {name: (k, 2.2) for k, name in enumerate(sweeps)}
+    | {"convolve#2": (0, 1), "pool#2": (2, 1), "Σ y, Σ y²": (2, 0), "scale, shift": (4.6, 0)}
+    | {"× scale + shift": (6.2, 1), "ReLU#2": (8, 1)},
+    [(sweeps[k], sweeps[k + 1], "") for k in range(8)]
+    + [("convolve#2", "pool#2", ""), ("convolve#2", "Σ y, Σ y²", "")]
+    + [("Σ y, Σ y²", "scale, shift", "chunks meet"), ("scale, shift", "× scale + shift", "")]
+    + [("pool#2", "× scale + shift", "a quarter of the values"), ("× scale + shift", "ReLU#2", "")],
+)
 
 
 # %%
@@ -424,20 +475,22 @@ def fused_block(x, W, gamma, beta, chunk):
     return np.concatenate([np.maximum(scale * top + shift, 0) for top in tops])
 
 
+rng = np.random.default_rng(3)
 unit = tinymatch.Conv4(1, rng).to(dtype=np.float64).units[0]
 gamma, beta = unit.norm.gamma.value, unit.norm.beta.value
 gamma[:], beta[:] = rng.standard_normal((2, 64))  # with gains of both signs
 arguments = images[:7].astype(np.float64), unit.conv.weight.value, gamma, beta
 wanted = tinymatch.Sequential(unit, layers.relu, layers.max_pool)(arguments[0], training=True)[0]
-assert np.allclose(textbook_block(*arguments), wanted)
-assert all(np.allclose(fused_block(*arguments, chunk), wanted) for chunk in (1, 3, 7))
-print("In chunks of any size, the fused block equals the library's three layers.")
+versions = [textbook_block(*arguments), *(fused_block(*arguments, chunk) for chunk in (1, 3, 7))]
+gap = largest_gap(versions, 4 * [wanted])
+print(f"Whole or in chunks, our blocks are within {gap:.0e} of the library's three layers.")
+claim(gap < 1e-8, "they differ by rounding alone", gap)
 
-# %%
-arguments = images, *(array.astype(np.float32) for array in arguments[1:])
+# %% tags=["timed"]
+larger = images, *(array.astype(np.float32) for array in arguments[1:])
 chunks = [1, 2, 4, 8, 15, 30, 60, 120]
-fused = [milliseconds(partial(fused_block, *arguments, chunk)) for chunk in chunks]
-textbook = milliseconds(partial(textbook_block, *arguments))
+fused = [milliseconds(partial(fused_block, *larger, chunk)) for chunk in progress(chunks, "Timing")]
+textbook = milliseconds(partial(textbook_block, *larger))
 
 axes = panels(width=6.5)
 axes.axhline(textbook, color="0.5", label="textbook")
@@ -470,7 +523,8 @@ standard that the fast one must meet. We compare the two in float64, and then le
 cores that it can.
 """
 
-# %%
+# %% tags=["timed"]
+rng = np.random.default_rng(4)
 precise, results = tinymatch.Conv4(1, rng).to(dtype=np.float64), []
 x, dy = rng.random((6, 28, 28, 1)), rng.standard_normal((6, 64))
 for version in precise, fast.accelerate(precise):  # they share their parameters
@@ -478,11 +532,12 @@ for version in precise, fast.accelerate(precise):  # they share their parameters
     backward(dy)
     results.append([y, *(p.grad.copy() for p in precise.parameters().values())])
     precise.zero_grad()
-assert all(map(np.allclose, *results))
-print("The twin gives the same embeddings, and the same gradient for every parameter.")
+gap = largest_gap(*results)
+print(f"The twin's embeddings and gradients are within {gap:.0e} of the textbook's.")
+claim(gap < 1e-8, "they differ by rounding alone", gap)
 
-times = {}
-for name, version in ("textbook", encoder), ("fast", fast.accelerate(encoder)):
+times, plain = {}, deepcopy(encoder)
+for name, version in progress([("textbook", plain), ("fast", fast.accelerate(plain))], "Timing"):
     work = partial(both_passes, partial(version, training=True), images)
     times[name] = 1000 * min(repeat(work, number=1, repeat=4))
     print(f"{name:<10}{times[name]:5.0f} ms")
@@ -518,7 +573,7 @@ r"""
 
 Which case is ours? We need no GPU to count operations. `count_operations` takes one training step
 with arrays that keep a tally of the arithmetic done on them. It misses copies, such as
-im2col's, so the true count is higher. The manual's `docs/gpu.md` counts those too.
+im2col's, so the true count is higher. [The manual](../docs/gpu.md) counts those too.
 """
 
 # %%
@@ -530,11 +585,12 @@ episodes = {
     "60-way, with full context": config.replace(way=60, support_context=True, query_context=True),
 }
 counts = []
-for name, settings in episodes.items():
+for name, settings in progress(episodes.items(), "Counting"):
     counts.append(count_operations(settings.replace(width=4), data))  # thin, to be quick
     print(f"{name:<28}{2 * settings.episode.way * settings.episode.tasks:4} images", end="")
     print(f"{counts[-1]:8,} operations")
-assert counts[0] == counts[1] == counts[2] and counts[4] > 4 * counts[3] > 8 * counts[0]
+claim(counts[0] == counts[1] == counts[2], "a larger episode adds no operations", counts)
+claim(counts[4] > 4 * counts[3] > 8 * counts[0], "full context adds some for each item", counts)
 print(f"With full context, each support item adds {(counts[4] - counts[3]) / 55:.0f} operations.")
 
 # %% [markdown]
@@ -560,7 +616,7 @@ t, R = 10e-6, 5e12
 F = 3 * multiplications.sum() / len(images)
 break_even = counts[0] * t * R / F
 print(f"With these guesses, launching outlasts multiplying below {break_even:.0f} images a step.")
-assert break_even > 120
+claim(break_even > 120, "even a 60-way episode is limited by launches", break_even)
 
 # %% [markdown]
 r"""
@@ -580,7 +636,7 @@ first step is left out, since CuPy compiles each kernel when it is first used.
 """
 
 
-# %%
+# %% tags=["timed"]
 def gpu_milliseconds(trainer, read_each_loss, steps=5):
     def work():
         for _ in range(steps):
@@ -604,7 +660,7 @@ except tinymatch.TinymatchError:
     print("There is no GPU with CuPy here, so nothing was timed.")
 else:
     losses = [backend.to_host(trainer_on(name, tasks=1).step()) for name in ("numpy", "cupy")]
-    assert np.isclose(*losses, rtol=1e-3)  # one seed gives the same weights and episode on both
+    claim(np.isclose(*losses, rtol=1e-3), "one seed gives the same loss on both", losses)
     for tasks in 1, 4, 16:
         queued, read = (gpu_milliseconds(trainer_on("cupy", tasks), r) for r in (False, True))
         print(f"{10 * tasks:4} images: {queued:.1f} ms a step, or {read:.1f} reading each loss")
@@ -668,6 +724,11 @@ def pool_first(y, scale, shift):
 
     return out, backward
 
+
+# %% tags=["mistake"]
+from course.shortcuts import by_differences
+
+pool_first = by_differences(lambda y, a, b: layers.max_pool(np.maximum(a * y + b, 0))[0])
 
 # %% [markdown]
 r"""
@@ -750,7 +811,8 @@ r"""
   work, and leave the results on the device.
 - Keep the slow version, and test the fast one against it.
 
-In the library: `fast/`, whose `__init__.py` gives an order to read it in, and `backend.py`.
+In the library: [`fast/__init__.py`](../tinymatch/fast/__init__.py), which gives an order to read
+that folder in, and [`backend.py`](../tinymatch/backend.py).
 
 We caught every slip here by comparing with code that we trust. What if there is none?
 [13. The bug hunt](13_bug_hunt.ipynb).

@@ -29,7 +29,9 @@ from functools import partial
 import numpy as np
 
 import tinymatch
+from course import claim, progress
 from course.drawing import flow, panels, show_images
+from course.layouts import BLUE, GREY, ORANGE, RED, Grid, grids
 from course.markers import bug_hunt as mark
 from course.suspects import reveal, small_pool, train_all
 from data_tools import Split, load_episode
@@ -84,9 +86,12 @@ healthy = projects["healthy"]
 
 episode = healthy.deal(healthy.test_set, np.random.default_rng(0))
 theirs = tinymatch.FewShotModel(healthy.encoder, tinymatch.Matching(scale=healthy.scale))
+task = theirs.adapt(episode.support[0], episode.support_labels[0])
 ours = healthy.predictor(episode.support[0], episode.support_labels[0])(episode.query[0])
-assert np.allclose(ours, theirs.probabilities(episode)[0], atol=1e-4)
-assert np.isclose(healthy.loss(episode, False)[0], theirs.loss(episode, False)[0], atol=1e-4)
+gap = np.abs(ours - task.probabilities(episode.query[0])).max()
+claim(gap < 1e-4, "the healthy project gives the library's probabilities", gap)
+losses = healthy.loss(episode, False)[0], theirs.loss(episode, False)[0]
+claim(np.isclose(*losses, atol=1e-4), "it gives the library's loss", losses)
 
 # %% [markdown]
 r"""
@@ -109,8 +114,8 @@ def exam(project, episodes=20):
     return np.mean(right)
 
 
-reported = {name: p.accuracies(p.test_set).mean() for name, p in projects.items()}
-delivered = {name: exam(p) for name, p in projects.items()}
+reported = {name: p.accuracies(p.test_set).mean() for name, p in progress(projects.items(), "Test")}
+delivered = {name: exam(p) for name, p in progress(projects.items(), "Exam")}
 last_loss = {name: np.mean(p.losses[-15:]) for name, p in projects.items()}
 
 curves, bars = panels(2, width=5, height=3.4)
@@ -127,7 +132,8 @@ for shift, label, scores in (-0.2, "reported", reported), (0.2, "delivered", del
 bars.set(xticks=range(9), xticklabels=list(projects), title="20-way accuracy (%)")
 bars.legend(loc="upper left", fontsize=9)
 bars.margins(y=0.08)
-assert abs(reported["healthy"] - delivered["healthy"]) < 0.2
+gap = reported["healthy"] - delivered["healthy"]
+claim(abs(gap) < 0.2, "the healthy project delivers about what it reports", gap)
 
 # %% [markdown]
 r"""
@@ -172,9 +178,10 @@ report = gradients(projects["A"])
 print("Healthy:", gradients(healthy), "\n\nA:")
 for tensor in report.tensors:
     print(f"  {tensor.name:<30}error {tensor.error:.0e}  {'WRONG' if tensor.problem else 'right'}")
-wrong = {tensor.name for tensor in report.tensors if tensor.problem}
-assert "scale.log_alpha" not in wrong and sum(name.endswith("weight") for name in wrong) == 4
-assert last_loss["A"] > 1.3 * last_loss["healthy"]
+wrong = [tensor.name for tensor in report.tensors if tensor.problem]
+weights = [name for name in wrong if name.endswith("weight")]
+claim("scale.log_alpha" not in wrong and len(weights) == 4, "A's encoder alone is wrong", wrong)
+claim(last_loss["A"] > 1.3 * last_loss["healthy"], "A learns slowly", last_loss)
 
 # %% [markdown]
 r"""
@@ -193,6 +200,22 @@ r"""
 the support set and then for the queries, and the second call overwrites the first. So the support
 set's gradient is sent back through the queries' activations. The two have the same shape, and
 nothing complains. This is why the library keeps such things in closures: each call gets its own.
+"""
+
+# %%
+flow(
+    {"embed(support)": (0, 1), "embed(queries)": (0, 0), "self.saved": (1.6, 0.5)}
+    | {"backward for the support": (3.4, 1), "backward for the queries": (3.4, 0)},
+    [
+        ("embed(support)", "self.saved", "1. writes"),
+        ("embed(queries)", "self.saved", "2. overwrites"),
+    ]
+    + [("self.saved", "backward for the support", "wrong")]
+    + [("self.saved", "backward for the queries", "right")],
+)
+
+# %% [markdown]
+r"""
 
 ## Case B: no symptom at all
 
@@ -213,13 +236,14 @@ wrong = sum(bool(tensor.problem) for tensor in report.tensors)
 print(f"On drawings: {wrong} of {len(report.tensors)} gradients are wrong.")
 print(f"The largest relative error is {report.error:.2f}.\n")
 reveal(projects["B"])
-assert report.error > 0.01 and last_loss["B"] < 1.5 * last_loss["healthy"]
+claim(report.error > 0.01, "B's gradient is wrong on drawings", report.error)
+claim(last_loss["B"] < 1.5 * last_loss["healthy"], "B learns all the same", last_loss)
 
 # %% [markdown]
 r"""
 **Cause.** The layers are Conv-4's, except for the pool. `masked_pool` is the one from lesson 4,
 which hands the whole gradient to every input that ties for the maximum. Blank paper ties
-everywhere, and random numbers never do.
+everywhere. Random images tie only at the ReLU's zeros, where the gradient stops in any case.
 
 The gradient is certainly wrong, and yet B learns. Whether it has lost a few points of accuracy, one
 run cannot tell. Many a wrong gradient still points roughly downhill. So "it trains" is no evidence
@@ -254,8 +278,8 @@ axes.plot(stuck, "C4", label="C")
 axes.axhline(floor, color="grey", linestyle=":", label=f"log(1 + 4/e) = {floor:.3f}")
 axes.set(xlabel="step", ylabel="loss on one 5-way episode", xticks=range(0, 20, 5))
 axes.legend()
-assert floor - 1e-4 < stuck[-1] < floor + 0.1
-assert last_loss["C"] > np.log(1 + 19 / np.e) > 2 and reported["C"] > 0.3
+claim(floor - 1e-4 < stuck[-1] < floor + 0.1, "C stops at the floor", stuck[-1])
+claim(last_loss["C"] > 2 and reported["C"] > 0.3, "C's loss stays above 2", last_loss["C"])
 
 # %% [markdown]
 r"""
@@ -308,8 +332,9 @@ for name, accuracy in on_noise.items():
     print(f"  {name:<9}{accuracy:6.1%}")
 one_in_eight = 1 / 8 + 7 / 8 * chance
 print(f"Knowing one answer in eight, and guessing the rest, would score {one_in_eight:.1%}.")
-assert abs(on_noise["D"] - one_in_eight) < 0.06
-assert on_noise["E"] > 0.5 and reported["E"] > 0.95 and delivered["E"] < 0.2
+claim(abs(on_noise["D"] - one_in_eight) < 0.06, "D knows one answer in eight", on_noise)
+of_E = on_noise["E"], reported["E"], delivered["E"]
+claim(min(of_E[:2]) > 0.9 and of_E[2] < 0.2, "E excels on noise, and delivers nothing", of_E)
 
 # %% [markdown]
 r"""
@@ -346,7 +371,8 @@ def ignores_order(project):
     return np.allclose(shuffled, project.predictor(support, labels)(queries)[q], atol=1e-3)
 
 
-assert ignores_order(healthy) and not ignores_order(projects["E"])
+passed = ignores_order(healthy), ignores_order(projects["E"])
+claim(passed == (True, False), "the healthy project passes, and E fails", passed)
 reveal(projects["E"])
 
 # %% [markdown]
@@ -354,11 +380,24 @@ r"""
 **Cause of E.** It takes two slips. `deal` does not shuffle, so query $i$ always belongs with
 support item $i$. And the bias that `embed` adds has a row for each position, where one row should
 serve for all. So training gives each position its own direction, and matches position $i$ with
-position $i$. It is a perfect solution to the task that we set by mistake.
+position $i$. It is a perfect solution to the task that we set by mistake. Below, a square is filled
+where a query and a support item are of one class.
+"""
+
+# %%
+pictures = []
+for name in "healthy", "E":
+    dealt = projects[name].deal(healthy.test_set, np.random.default_rng(0), way=6)
+    same = dealt.query_labels[0][:, None] == dealt.support_labels[0]
+    pictures += [Grid(name, BLUE * same, rows="queries", columns="support items"), "    "]
+grids(*pictures, square=0.25)
+
+# %% [markdown]
+r"""
 
 Anything that can tell positions apart opens the same road: a separate encoder or separate batch
 statistics for each support item, or lesson 8's bi-LSTM. The bi-LSTM depends on order by design, and
-would fail this test. For such a model, shuffling and the test on noise are the only guards.
+would fail this test. For such a model, shuffle the episodes, and rely on the test on noise.
 
 ## Case F: it works until someone uses it
 
@@ -378,8 +417,10 @@ def ignores_company(project):
     return np.allclose(alone, predict(queries), atol=1e-3)  # not ==: rounding varies with the batch
 
 
-assert ignores_company(healthy) and not ignores_company(projects["F"])
-assert delivered["F"] < delivered["healthy"] - 0.05 and reported["F"] > reported["healthy"] - 0.1
+passed = ignores_company(healthy), ignores_company(projects["F"])
+claim(passed == (True, False), "the healthy project passes, and F fails", passed)
+claim(reported["F"] > reported["healthy"] - 0.1, "F reports a healthy score", reported)
+claim(delivered["F"] < delivered["healthy"] - 0.05, "F delivers less", delivered)
 reveal(projects["F"])
 
 # %% [markdown]
@@ -411,14 +452,28 @@ def splits_apart(project):
 
 print(f"{seen_in_training(projects['G']):.0%} of G's test drawings are in its training set.\n")
 reveal(projects["G"])
-assert seen_in_training(projects["G"]) > 0.5
-assert reported["G"] > delivered["G"] + 0.05 and delivered["G"] == delivered["healthy"]
+claim(
+    seen_in_training(projects["G"]) > 0.5, "over half are shared", seen_in_training(projects["G"])
+)
+claim(reported["G"] > delivered["G"] + 0.05, "G's report flatters it", reported["G"])
 
 # %% [markdown]
 r"""
 **Cause.** The first 60 and the last 30 would be apart if they came from one shuffle. They come from
 two. The model is sound, and the figure is false: it is mostly a score on training classes. The
 better a model knows those by heart, the more such a figure flatters it.
+"""
+
+# %%
+for name in "healthy", "G":
+    parts = projects[name].training_set, projects[name].test_set
+    trains, tests_on = (np.isin(pool.names, part.names) for part in parts)
+    uses = np.select([trains & tests_on, trains, tests_on], [RED, BLUE, ORANGE], GREY)
+    key = "blue: training; orange: test; red: both; grey: neither" if name == "G" else ""
+    grids(Grid(f"{name}: the pool's 90 characters", uses.reshape(2, 45), columns=key), square=0.18)
+
+# %% [markdown]
+r"""
 
 ## Case H: two doors
 
@@ -439,8 +494,10 @@ def parity(project):
     return np.allclose(as_tested, as_used, atol=1e-3)
 
 
-assert parity(healthy) and not parity(projects["H"])
-assert delivered["H"] < delivered["healthy"] - 0.05 and reported["H"] == reported["healthy"]
+passed = parity(healthy), parity(projects["H"])
+claim(passed == (True, False), "the healthy project passes, and H fails", passed)
+claim(reported["H"] == reported["healthy"], "H reports the healthy score", reported)
+claim(delivered["H"] < delivered["healthy"] - 0.05, "H delivers less", delivered)
 reveal(projects["H"])
 
 # %% [markdown]
@@ -459,7 +516,7 @@ wait for a symptom. Let us run them all on everyone.
 # %%
 tests = [gradients, real_gradients, overfits, at_chance]
 tests += [ignores_order, ignores_company, splits_apart, parity]
-fails = np.array([[not test(project) for test in tests] for project in projects.values()])
+fails = np.array([[not test(project) for test in tests] for project in progress(projects.values())])
 
 causes = ["", "saved on self", "ties in the pool", "softmax twice", "query in its support set"]
 causes += ["position gives it away", "batch statistics", "classes shared", "other preprocessing"]
@@ -473,9 +530,10 @@ axes.set_yticks(range(9), [f"{cause}   {n}" for n, cause in zip(projects, causes
 axes.xaxis.tick_top()
 axes.spines[:].set_visible(False)
 
-assert not fails[0].any() and fails[1:].diagonal().all()  # no false alarm, and nobody escapes
-assert not fails[3:, :2].any()  # C to H pass both gradient checks
-assert all(fails[row].sum() == 1 for row in (2, 3, 4, 6, 7, 8))
+counts = fails.sum(axis=1)
+claim(counts[0] == 0 and fails[1:].diagonal().all(), "each bug fails its own test", counts)
+claim(not fails[3:, :2].any(), "C to H pass both gradient checks", fails[3:, :2])
+claim(counts[[2, 3, 4, 6, 7, 8]] == 1, "six bugs are caught by one test alone", counts)
 
 # %% [markdown]
 r"""
@@ -518,32 +576,49 @@ axes.set(xticks=sizes, xticklabels=sizes, xlabel="identical models in the contes
 axes.set_ylabel("accuracy (%)")
 axes.minorticks_off()
 axes.legend()
-assert winning[-1] > again[-1] + 4 and np.ptp(again) < 1
+claim(winning[-1] > again[-1] + 4, "the winner of 50 seems 4 points better", (winning, again))
+claim(np.ptp(again) < 1, "no winner is any better when scored again", again)
 
 # %% [markdown]
 r"""
 The more we try, the more we seem to gain, and there was nothing to gain. More episodes would shrink
-the luck of the episodes, but not the luck of which classes are in the test set. The only cure is a
+the luck of the episodes, but not the luck of which classes are in the test set. The cure is a
 habit: choose on validation classes, and look at the test classes once.
 
 ## Exercises
 
 ### Exercise 1: the unsolved case
 
-One more project, `unsolved`, has one faulty method. Here is its symptom. Use the tests to learn
-what kind of bug it is. Then call its methods yourself, one stage at a time, to find where the
-trouble starts. Return that method's name. (`reveal` would be cheating.)
+One more project, `unsolved`, has one faulty method. Here is its symptom.
 """
 
 # %%
 its_report, its_delivery = unsolved.accuracies(unsolved.test_set).mean(), exam(unsolved)
 print(f"It reports {its_report:.0%}, where the healthy project reports {reported['healthy']:.0%}.")
 print(f"It delivers {its_delivery:.0%}.")
-assert its_report > reported["healthy"] - 0.05 and its_delivery < 0.15
+claim(its_report > reported["healthy"] - 0.05, "its report is healthy", its_report)
+claim(its_delivery < 0.15, "it delivers little", its_delivery)
+claim(not ignores_company(unsolved), "a query's company matters to it", "it does not")
+
+# %% [markdown]
+r"""
+It fails `ignores_company`, but that does not say where. Write a detective that does. A user's
+queries pass through four methods, in this order:
+
+```python
+images = project.prepare(queries)
+embedded = project.embed(images, training=False)[0]
+scores = project.compare(embedded, memory)[0]  # memory is the embedded support set
+probabilities = project.vote(scores, labels)
+```
+
+Return the name of the method in which one query's result depends on the others, or `None` if there
+is none. The marker tries your detective on several projects, and shows it only those four methods.
+"""
 
 
 # %% tags=["exercise"]
-def culprit():  # "split", "deal", "prepare", "embed", "compare", "criterion" or "vote"
+def culprit(project, memory, labels, queries):  # -> "prepare", "embed", "compare", "vote" or None
     raise NotImplementedError
 
 
@@ -551,15 +626,41 @@ mark.culprit(culprit)
 
 
 # %% tags=["solution"]
-def culprit():
-    assert not ignores_company(unsolved)
-    # So follow the first query, alone and in company, and see where the two part.
-    support, labels, queries = one_episode(unsolved)
-    memory = unsolved.embed(support, training=False)[0]
+def culprit(project, memory, labels, queries):
     stages = {
-        "embed": lambda images: unsolved.embed(images, training=False)[0],
-        "compare": lambda embedded: unsolved.compare(embedded, memory)[0],
-        "vote": lambda scores: unsolved.vote(scores, labels),
+        "prepare": project.prepare,
+        "embed": lambda images: project.embed(images, training=False)[0],
+        "compare": lambda embedded: project.compare(embedded, memory)[0],
+        "vote": lambda scores: project.vote(scores, labels),
+    }
+    inputs = queries
+    for name, stage in stages.items():
+        alone, together = np.concatenate([stage(one[None]) for one in inputs]), stage(inputs)
+        if not np.allclose(alone, together, atol=1e-3):
+            return name
+        inputs = together
+    return None
+
+
+# %% tags=["mistake"]
+def culprit(project, memory, labels, queries):  # a guess
+    return "vote"
+
+
+# %% tags=["mistake"]
+def culprit(project, memory, labels, queries):  # looks for the method that was replaced
+    return next(
+        (n for n in ("prepare", "embed", "compare", "vote") if n in vars(type(project))), None
+    )
+
+
+# %% tags=["mistake"]
+def culprit(project, memory, labels, queries):  # follows the first query alone
+    stages = {
+        "prepare": project.prepare,
+        "embed": lambda images: project.embed(images, training=False)[0],
+        "compare": lambda embedded: project.compare(embedded, memory)[0],
+        "vote": lambda scores: project.vote(scores, labels),
     }
     alone, together = queries[:1], queries
     for name, stage in stages.items():
@@ -569,9 +670,19 @@ def culprit():
     return None
 
 
-# %% tags=["mistake"]
-def culprit():
-    return "embed"
+# %% [markdown]
+r"""
+Once yours is right, this cell sets it on the case.
+"""
+
+# %%
+examples, their_labels, asked = one_episode(unsolved)
+memory = unsolved.embed(examples, training=False)[0]
+try:
+    print("You accuse", culprit(unsolved, memory, their_labels, np.uint8(255 * asked)), "\n")
+    reveal(unsolved)
+except NotImplementedError:
+    print("The case stays open until you have written `culprit`.")
 
 
 # %% [markdown]
@@ -611,6 +722,11 @@ def count_twins(training, test):
 # %% tags=["mistake"]
 def count_twins(training, test):
     return sum(image.sum() in training.sum(axis=(1, 2, 3)) for image in test)
+
+
+# %% tags=["mistake"]
+def count_twins(training, test):  # fits one marker's habits
+    return len(test) - 5
 
 
 # %% [markdown]
@@ -657,6 +773,12 @@ def is_sound(read):
     return np.allclose(read(h, G), tinymatch.layers.softmax(h @ G.T)[0] @ G)
 
 
+# %% tags=["mistake"]
+def is_sound(read):  # looks at the first query alone
+    h, G = np.random.default_rng(0).standard_normal((3, 6)), 2 * np.eye(4, 6)
+    return np.allclose(read(h, G[[0] * 4])[0], G[0]) and read(G[[2, 0, 3]], G)[0].argmax() == 2
+
+
 # %% [markdown]
 r"""
 ## Recap
@@ -673,7 +795,8 @@ r"""
 - Distrust good news as much as bad.
 - A test is only known to work once you have seen it fail, so plant a bug for it.
 
-In the library: `checking/`, and `tests/checking/test_planted_bugs.py`, which plants bugs for it.
+In the library: [`checking/checker.py`](../tinymatch/checking/checker.py), and
+[`test_planted_bugs.py`](../tests/checking/test_planted_bugs.py), which plants bugs for it.
 
 Now for a model that we can trust, on symbols of your own:
 [14. Your own alphabet](14_your_own_alphabet.ipynb).

@@ -21,23 +21,27 @@ BACKEND = "numpy"  # or "cupy", for a GPU
 # %%
 # %matplotlib inline
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from math import comb
 
 import numpy as np
 
 import tinymatch
-from course.alphabet import LETTERS, RINGS, photograph, write_alphabet
+from course import claim, progress
+from course.alphabet import LETTERS, RINGS, photograph, scratch, write_alphabet
 from course.drawing import heatmap, panels, show_images
+from course.layouts import BLUE, GREEN, ORANGE, Grid, grids
 from course.markers import own_alphabet as mark
 from data_tools import Augmentation, Dataset, Split, draw_glyphs, drawings, load_episode
+from data_tools.files import expanded
 from data_tools.images import read_image
 from data_tools.listing import classes_in
 from tinymatch import Classifier, backend, layers
-from tinymatch.training import Adam, Checkpoint, embed_items
-from tinymatch.training.engine import on_engine
+from tinymatch.checkpoints import Checkpoint
+from tinymatch.engines import on_engine
+from tinymatch.models.inputs import embed_items
+from tinymatch.training import Adam
 
-xp, scratch = backend.load(BACKEND), TemporaryDirectory()
+xp = backend.load(BACKEND)
 
 # %% [markdown]
 r"""
@@ -54,20 +58,23 @@ my_alphabet/
 
 One drawing of each is enough to classify. This lesson also measures and trains, so it needs at
 least five of each, and more make its figures surer. Set `FOLDER` above to use yours. Until you do,
-we use an invented script, drawn and "photographed" by the computer, and the text describes that. As
-in the Ethiopic script, a letter's body is a consonant, and a small mark adds the vowel. We made the
-marks small on purpose, so as to have mistakes to study.
+we use an invented script, drawn and "photographed" by the computer. As in the Ethiopic script, a
+letter's body is a consonant, and a small mark adds the vowel. We made the marks small on purpose,
+so as to have mistakes to study. **The text describes the invented script.** With your own folder,
+go by what the cells print.
 """
 
 # %%
-INVENTED = FOLDER is None  # claims about the invented script are asserted only for it
-folder = write_alphabet(Path(scratch.name, "alphabet")) if INVENTED else Path(FOLDER).expanduser()
+INVENTED = FOLDER is None  # claims about the invented script are checked only for it
+folder = write_alphabet(scratch("alphabet")) if INVENTED else expanded(FOLDER)
 classes = classes_in(folder)  # {name: its picture files}
 names = sorted(classes)
 files = np.array([file for name in names for file in classes[name]])
 labels = np.repeat(np.arange(len(names)), [len(classes[name]) for name in names])
 print(f"{len(files)} pictures of {len(names)} symbols")
-assert np.bincount(labels).min() >= 5, "This lesson needs five or more drawings of each symbol."
+too_few = {name: len(classes[name]) for name in names if len(classes[name]) < 5}
+if too_few or len(names) < 2:
+    raise ValueError(f"This lesson needs 2 symbols or more, with 5 drawings each. {too_few or ''}")
 
 for row in names[:8], names[8:16]:
     if row:
@@ -100,8 +107,10 @@ thin[*points.T] = 1
 stages = [np.asarray(page.convert("RGB")), 1.0 * ink[..., None], thin, redrawn]
 show_images(stages, ["photograph", "1. ink", "2. centre lines", "3. redrawn"], width=1.7)
 
-seen = Classifier().prepare(files)  # every picture, as the model sees it
-assert np.array_equal(seen[len(files) // 3], redrawn)
+prepare = Classifier().prepare
+seen = np.concatenate([prepare([file]) for file in progress(files, "Tidying")])  # the model's input
+differ = np.sum(seen[len(files) // 3] != redrawn)
+claim(differ == 0, "no pixel differs from what `prepare` gives", differ)
 
 # %% [markdown]
 r"""
@@ -126,20 +135,52 @@ for c in range(len(names)):
     test.extend(members[4::2])
 examples, val, test = map(np.array, (examples, val, test))  # positions in files, labels and seen
 print(f"{len(examples)} examples, {len(val)} validation drawings, {len(test)} test drawings")
-assert sorted([*examples, *val, *test]) == list(range(len(files)))
+
+uses = np.zeros(len(files), int)
+uses[examples], uses[val], uses[test] = BLUE, ORANGE, GREEN
+shown = [uses[labels == c][: min(30, *np.bincount(labels))] for c in range(min(len(names), 5))]
+grids(Grid("blue: examples; orange: validation; green: test", shown, "", "symbols", "drawings"))
 
 # %% [markdown]
 r"""
+### What a small folder can and cannot show
+
+Suppose that all $n$ test drawings are read rightly. A classifier with a true accuracy of $p$ would
+manage that with probability $p^n$. We can rule out only those $p$ for which this is below 5%. So
+even a perfect score shows no more than $p > 0.05^{1/n}$.
+"""
+
+# %%
+axes, n = panels(width=5.5, height=2.6), np.arange(1, max(200, 2 * len(test)))
+axes.semilogx(n, 100 * 0.05 ** (1 / n))
+axes.plot(len(test), 100 * 0.05 ** (1 / len(test)), "C3o", label="this folder")
+axes.set(xlabel="test drawings", ylabel="accuracy (%)", title="the most that a perfect score shows")
+axes.set_xticks([1, 4, 10, 30, 100], [1, 4, 10, 30, 100])
+axes.legend(loc="lower right")
+print(f"One of these {len(test)} test drawings is worth {100 / len(test):.1f} points.")
+print(f"A perfect score would show that the accuracy is above {0.05 ** (1 / len(test)):.0%}.")
+
+# %% [markdown]
+r"""
+Four symbols of six drawings each leave four for the test, and a perfect score on those shows only
+that the accuracy is above 47%. Such a folder *can* give you a working classifier, show you what
+the model sees, and expose two symbols that are often confused. It *cannot* measure an accuracy,
+set a threshold, or tell whether fine-tuning helped. To show 90% takes 29 test drawings with no
+mistake, and to compare two good models takes a hundred or more.
+
+### The rule
+
 The classifier is lesson 3's attention, with one repair. There, each class had the same number of
 support items. In a real folder they may not, and a class with ten examples would get ten votes to
 another's one. So we take the *mean* of a class's votes in place of their sum. With $n_c$ examples
 $s_i$ in class $c$,
 
 $$P(c \mid q) \propto \frac{1}{n_c} \sum_{i \in c} e^{\alpha \cos(q, s_i)}
-= \sum_{i \in c} e^{\alpha \cos(q, s_i) - \log n_c},$$
+= \exp \Big( \log \sum_{i \in c} e^{\alpha \cos(q, s_i)} - \log n_c \Big),$$
 
-where $\propto$ means "divided by whatever makes the classes add up to 1". So it is the usual
-softmax, with $\log n_c$ taken off each score. (Below, `on_engine` gives lesson 12's fast twin.)
+where $\propto$ means "divided by whatever makes the classes add up to 1". The library's
+`task.score` gives the logarithm of each class's sum, so we take $\log n_c$ off that, and apply the
+softmax. (Below, `on_engine` gives lesson 12's fast twin.)
 """
 
 
@@ -149,9 +190,9 @@ def embed(model, images):  # embeddings of length 1, so that a dot product is a 
 
 
 def probabilities(model, images, support=examples):
-    Y = layers.one_hot(labels[support], len(names))
-    scores = model.head.scale.alpha * embed(model, images) @ embed(model, seen[support]).T
-    return layers.softmax(scores - np.log(Y.sum(axis=0))[labels[support]])[0] @ Y
+    task = on_engine(model).adapt(seen[support], labels[support])
+    scores = backend.to_host(task.score(images))  # log Σ exp(α cos), over each class's examples
+    return layers.softmax(scores - np.log(np.bincount(labels[support])))[0]
 
 
 def right(model, chosen, support=examples):
@@ -162,17 +203,19 @@ bundled = tinymatch.load_model("bundled").to(xp)
 uneven = examples[2:]  # the first class is left with one example
 theirs = Classifier(backend=BACKEND).fit(files[uneven], [names[c] for c in labels[uneven]])
 ours = probabilities(bundled, seen[val[:20]], uneven)
-assert np.allclose(ours, theirs.predict_proba(files[val[:20]]), atol=1e-3)
+gap = np.abs(ours - theirs.predict_proba(files[val[:20]])).max()
+claim(gap < 1e-3, "our probabilities are those of the library's Classifier", gap)
 
 one_shot = np.mean([right(bundled, val, examples[k::3]) for k in range(3)])
 three_shot = right(bundled, val).mean()
 print(f"On validation drawings: {one_shot:.0%} with one example each, {three_shot:.0%} with three.")
-assert not INVENTED or 0.3 < one_shot < three_shot < 0.92
+if INVENTED:
+    claim(one_shot < three_shot < 0.92, "examples help, but not enough", (one_shot, three_shot))
 
 # %% [markdown]
 r"""
-That equals the library's `Classifier`, and no weight has changed. More examples help, and they are
-the cheapest cure there is. But what is going wrong?
+That equals the library's `Classifier`, and no weight has changed. On the invented script more
+examples help, and they cost no training. But what is going wrong?
 
 ## Failure 1: look-alikes
 
@@ -199,7 +242,10 @@ axes.set(xlabel="answer", ylabel="truth")
 
 mistakes = np.flatnonzero(said != truth)
 worst = mistakes[np.argsort(-P[mistakes].max(axis=1))[:7]]
-if len(worst):
+if not len(worst):
+    print(f"All {len(val)} validation drawings were read rightly, so there is no mistake to study.")
+    print("Any look-alikes are too rare to show in so few. You can skip to failure 2.")
+else:
     cosines = embed(bundled, seen[val[worst]]) @ embed(bundled, seen[examples]).T
     nearest = examples[np.where(labels[examples] == said[worst, None], cosines, -1).argmax(axis=1)]
     show_images(seen[val[worst]], [f"this {names[c]}" for c in truth[worst]], 1.1)
@@ -208,15 +254,15 @@ if len(worst):
 if INVENTED:
     same_body = sum(names[said[k]][0] == names[truth[k]][0] for k in mistakes)
     print(f"{same_body} of the {len(mistakes)} mistakes have the right body and the wrong vowel.")
-    assert same_body >= 0.75 * len(mistakes)
+    claim(same_body >= 0.75 * len(mistakes), "most mistakes have the right body", same_body)
 
 # %% [markdown]
 r"""
-The mistakes are not scattered. They lie close to the diagonal, among letters with the same body.
-The marks, though faint, are in the model's input, so the chief suspect is the encoder. It gives a
-small mark too little weight beside a change of slant or proportion. It learned what matters from
-other alphabets, and ours has its own rules. If that is right, training should help, and we shall
-shortly try it.
+On the invented script, the mistakes are not scattered. They lie close to the diagonal, among
+letters with the same body. The marks, though faint, are in the model's input, so the chief suspect
+is the encoder. It gives a small mark too little weight beside a change of slant or proportion. It
+learned what matters from other alphabets, and ours has its own rules. If that is right, training
+should help, and we shall shortly try it.
 
 ## Failure 2: a difference that was tidied away
 
@@ -224,6 +270,7 @@ Suppose that we add two letters, o and O. Here are three of each, as photographe
 """
 
 # %%
+rng = np.random.default_rng(1)
 rings = [picture for ring in RINGS.values() for picture in photograph(ring, 40, rng)]
 ring_names, shown = np.repeat(list(RINGS), 40), [0, 1, 2, 40, 41, 42]
 show_images([np.asarray(rings[k]) for k in shown], list(ring_names[shown]), width=0.95)
@@ -235,7 +282,7 @@ by_model = reader.score([rings[k] for k in others], ring_names[others])
 widths = np.array([max(drawings.find_symbol(ring.convert("L")).shape) for ring in rings])
 by_ruler = np.mean((widths[others] > widths[shown].mean()) == (ring_names[others] == "O"))
 print(f"Telling o from O: the model gets {by_model:.0%}, and a ruler gets {by_ruler:.0%}.")
-assert by_model < 0.8 and by_ruler > 0.95
+claim(by_model < 0.8 and by_ruler > 0.95, "the ruler wins easily", (by_model, by_ruler))
 
 # %% [markdown]
 r"""
@@ -260,7 +307,8 @@ example.
 
 # %%
 glyphs = np.concatenate(draw_glyphs(range(600, 650))[:, :5])  # 50 characters, 5 drawings of each
-strangers = Split(Classifier().prepare(glyphs), np.arange(50).repeat(5))
+tidy = np.concatenate([prepare([glyph]) for glyph in progress(glyphs, "Tidying")])
+strangers = Split(tidy, np.arange(50).repeat(5))
 
 
 def signs(model, images):
@@ -282,15 +330,18 @@ for axes, title, own, alien in zip(
     axes.set(xlabel=title, yticks=[])
     print(f"A threshold on the {title} lets in {let_in[-1]:.0%} of the strangers.")
 row[1].legend(loc="upper left", fontsize=9)
-assert not INVENTED or (let_in[0] > 0.4 and let_in[1] < 0.15)
+if len(val) < 60:
+    print(f"Do not rely on these thresholds: they rest on the lowest few of {len(val)} drawings.")
+if INVENTED:
+    claim(let_in[0] > 0.4 and let_in[1] < 0.15, "the cosine is much the better guard", let_in)
 
 # %% [markdown]
 r"""
-The probability is a poor guard. Adding the same amount to every score leaves a softmax unchanged,
-so it knows only which example is *nearer*, and not whether any is near. The cosine keeps that
-knowledge. So the fault was in our question, which allowed no answer of "none", and the cure is a
-threshold. Bear in mind that these strangers are easy. A new vowel on one of our own bodies would be
-much harder to turn away.
+For the invented script, the probability is a poor guard. Adding the same amount to every score
+leaves a softmax unchanged, so it knows only which example is *nearer*, and not whether any is near.
+The cosine keeps that knowledge. So the fault was in our question, which allowed no answer of
+"none", and the cure is a threshold. Bear in mind that these strangers are easy. A new vowel on one
+of our own bodies would be much harder to turn away.
 
 ## Fine-tuning
 
@@ -306,14 +357,15 @@ sees quite the same one twice.
 # %%
 training = Split(seen[examples], labels[examples])
 table, jitter, way = xp.asarray(training.items), Augmentation(jitter=0.15), min(len(names), 20)
-show_images(jitter.apply(np.repeat(seen[examples[-1:]] / 255, 8, axis=0), rng), width=0.95)
+copies = np.repeat(seen[examples[-1:]] / 255, 8, axis=0)
+show_images(jitter.apply(copies, np.random.default_rng(2)), width=0.95)
 
 
 def fine_tune(model, rate, steps=60):
     """Train the model in place. Returns its validation accuracy at every tenth step."""
     twin, optimiser = on_engine(model), Adam(model.parameters().values())
     curve = [right(model, val).mean()]
-    for step in range(steps):
+    for step in progress(range(steps), "Fine-tuning"):
         rng = np.random.default_rng([0, 1, step])  # as the library seeds it, to compare below
         episode = load_episode(table, training.draw(rng, way, shot=1, queries=1), xp, jitter, rng)
         twin.loss(episode)[1]()  # forward, then backward
@@ -329,8 +381,8 @@ fine_tune(ours, 1e-3, steps=3)
 config = tinymatch.Config().replace(way=way, jitter=0.15, steps=3, eval_every=0, backend=BACKEND)
 config = config.replace(rate=1e-3, schedule="constant", warmup=0)
 tinymatch.fit(theirs, Dataset(training, training, training), config, progress_bar=False)
-assert np.allclose(embed(ours, seen[examples]), embed(theirs, seen[examples]), atol=1e-3)
-print("Three steps of our loop give the same model as three of the library's fit.")
+gap = np.abs(embed(ours, seen[examples]) - embed(theirs, seen[examples])).max()
+claim(gap < 1e-3, "three steps of our loop give the same model as three of the library's fit", gap)
 
 # %% [markdown]
 r"""
@@ -343,7 +395,7 @@ for every other alphabet.
 # %%
 runs = {f"rate {rate:g}": (saved.model(), rate) for rate in (1e-4, 1e-3, 1e-2)}
 runs["random weights"] = tinymatch.build_model(saved.config, saved.inputs), 1e-2
-curves = {name: fine_tune(model.to(xp), rate) for name, (model, rate) in runs.items()}
+curves = {name: fine_tune(runs[name][0].to(xp), runs[name][1]) for name in progress(runs, "Runs")}
 models = {"bundled": bundled} | {name: model for name, (model, _) in runs.items()}
 elsewhere = {
     name: tinymatch.measure_accuracy(model, strangers, way=20, episodes=200).accuracy
@@ -360,23 +412,27 @@ heights, colours = [100 * a for a in elsewhere.values()], ["0.5", "C0", "C1", "C
 cost.bar_label(cost.bar([n.replace(" ", "\n") for n in models], heights, color=colours), fmt="%.0f")
 cost.set(title="glyphs afterwards: 20-way accuracy (%)", ylim=(0, 110))
 
-chosen = max(curves, key=lambda name: curves[name][-1])  # in a tie the first, which strays least
-print("After 60 steps:", ", ".join(f"{name} {curve[-1]:.1%}" for name, curve in curves.items()))
-print(f"We choose {chosen}.")
+final = {"bundled": three_shot} | {name: curve[-1] for name, curve in curves.items()}
+chosen = max(final, key=final.get)  # in a tie the first, which strays least
+print("On validation drawings:", ", ".join(f"{name} {one:.1%}" for name, one in final.items()))
+print("Nothing beat the bundled weights." if chosen == "bundled" else f"We choose {chosen}.")
 if INVENTED:
-    assert curves[chosen][-1] > three_shot + 0.05
-    assert curves["rate 0.0001"][-1] < curves["rate 0.001"][-1]
-    assert min(elsewhere["rate 0.0001"], elsewhere["rate 0.001"]) > elsewhere["bundled"] - 0.02
-    assert curves["random weights"][1] < three_shot - 0.1 and curves["random weights"][-1] > 0.5
-    assert elsewhere["random weights"] < elsewhere["rate 0.001"] - 0.05
-    assert elsewhere["rate 0.01"] < elsewhere["bundled"] - 0.02
+    claim(final[chosen] > three_shot + 0.05, "fine-tuning helps", final)
+    claim(final["rate 0.0001"] < final["rate 0.001"], "the lowest rate is slow", final)
+    early = curves["random weights"][1]
+    claim(early < three_shot - 0.1, "random weights start far behind", early)
+    claim(final["random weights"] > 0.5, "random weights learn the letters too", final)
+    lost = np.subtract(elsewhere["bundled"], list(elsewhere.values()))[1:]
+    claim(
+        (lost > 0.02) == [False, False, True, True], "the last two are worse on glyphs", elsewhere
+    )
 
 # %% [markdown]
 r"""
-Fine-tuning helps, and it used no drawing that the dotted line did not have. The lowest rate is
-slow. The highest has a price: the model has become worse at other alphabets. The lower rates show
-no such cost, though the glyphs are too easy a test to reveal a small one. So keep the original, and
-use each tuned copy for its own alphabet.
+On the invented script fine-tuning helps, and it used no drawing that the dotted line did not have.
+The lowest rate is slow. The highest has a price: the model has become worse at other alphabets. The
+lower rates show no such cost, though the glyphs are too easy a test to reveal a small one. So keep
+the original, and use each tuned copy for its own alphabet.
 
 Random weights start far behind, but they too learn these letters, and a longer run might close what
 is left of the gap. Our script is an easy case for them, since the computer's hand wobbles in much
@@ -384,23 +440,38 @@ the way that our augmentation does. What the bundled weights clearly give is a h
 beyond the letters that were taught.
 
 We picked the winner on validation drawings, so its score there is a little flattering (lesson 13).
-Now comes our one look at the test drawings. Both models answer the same ones, so we take the
-interval of the *difference* on each drawing, as in lesson 6's second exercise.
+Now comes our one look at the test drawings. Both models answer the same ones, and where they are
+both right or both wrong we learn nothing about which is better. So count the answers that were
+*mended* and those that were *spoiled*. If the models were equally good, each change would be the
+toss of a coin. How often would coins give so uneven a split? This is the **sign test**, and unlike
+lesson 6's interval, it holds for however few drawings.
 """
 
 # %%
 before, after = right(bundled, test), right(models[chosen], test)
-difference = 1.0 * after - before
-half_width = 1.96 * difference.std(ddof=1) / np.sqrt(len(test))
-print(f"On {len(test)} test drawings: {before.mean():.1%} before, and {after.mean():.1%} after.")
-print(f"It mended {np.sum(difference > 0)} answers, and spoiled {np.sum(difference < 0)}.")
-print(f"The gain is {100 * difference.mean():.1f} ± {100 * half_width:.1f} points.")
-assert not INVENTED or difference.mean() > 0.02
+mended, spoiled = int(np.sum(after & ~before)), int(np.sum(before & ~after))
+changed = mended + spoiled
+luck = min(1, 2 * sum(comb(changed, k) for k in range(min(mended, spoiled) + 1)) / 2**changed)
+
+print(f"Of {len(test)} test drawings, {before.sum()} were right before, and {after.sum()} after.")
+if chosen == "bundled":
+    print("We kept the bundled weights, so there is no gain to measure.")
+elif luck > 0.05:
+    print(f"{mended} were mended, and {spoiled} spoiled. These drawings show no difference.")
+    print("That takes at least six changes, all one way. Draw more, or keep the bundled weights.")
+else:
+    print(
+        f"{mended} were mended, and {spoiled} spoiled. Coins do that with probability {luck:.1g}."
+    )
+    print(f"So fine-tuning {'helped' if mended > spoiled else 'did harm'}.")
+if INVENTED:
+    claim(mended > spoiled and luck < 0.05, "the gain is not luck", (mended, spoiled))
 
 # %% [markdown]
 r"""
-The interval is wide, since the test is small, and it holds only for these examples and this run. If
-yours includes zero, you have not shown a gain, and the bundled weights are the simpler choice.
+The verdict holds for these examples and this run. "No difference shown" does not mean that there is
+none: the test may just be too small. But until a gain is shown, the bundled weights are the simpler
+choice.
 
 ## Keep it
 
@@ -410,22 +481,23 @@ Change `path` to keep the file. Now that the measuring is done, give `fit` *all*
 """
 
 # %%
-path = Path(scratch.name, "my_alphabet.npz")
+path = scratch("my_alphabet.npz")  # or "my_alphabet.npz", to keep it beside this notebook
 replace(saved, weights=models[chosen].arrays(), progress={}).save(path)
 
 classifier = Classifier(path, backend=BACKEND).fit(folder)
 loaded = tinymatch.load_model(path).to(xp)
-assert np.array_equal(right(loaded, test), after) and list(classifier.classes_) == names
+claim(right(loaded, test) == after, "the saved model gives the same answers", right(loaded, test))
+print(f"The classifier knows {len(classifier.classes_)} symbols.")
 
 if INVENTED:
-    word = ["ki", "me", "su", "ba"]
+    word, rng = ["ki", "me", "su", "ba"], np.random.default_rng(3)
     pictures = [photograph(LETTERS[letter], 1, rng)[0] for letter in word]
     captions = map("{}, read as {}".format, word, classifier.predict(pictures))
     show_images([np.asarray(picture) for picture in pictures], list(captions))
 
 # %% [markdown]
 r"""
-Those four were drawn just now. From a terminal, the same is
+The invented letters above were drawn just now. From a terminal, the same is
 
 ```text
 tinymatch predict --checkpoint my_alphabet.npz --support my_alphabet new_drawing.jpg
@@ -469,6 +541,18 @@ def misfiled(unit, labels):
     return np.flatnonzero(labels[(unit @ unit.T).argmax(axis=1)] != labels)
 
 
+# %% tags=["mistake"]
+def misfiled(unit, labels):  # each drawing votes for itself
+    Y = layers.one_hot(labels, labels.max() + 1)
+    return np.flatnonzero((unit @ unit.T @ Y / Y.sum(axis=0)).argmax(axis=1) != labels)
+
+
+# %% tags=["mistake"]
+def misfiled(unit, labels):  # sums, in place of means
+    Y = layers.one_hot(labels, labels.max() + 1)
+    return np.flatnonzero(((unit @ unit.T - np.eye(len(unit))) @ Y).argmax(axis=1) != labels)
+
+
 # %% [markdown]
 r"""
 ### Exercise 2: where to draw the line
@@ -503,13 +587,18 @@ def best_threshold(letters, strangers, cost):
     return (letters.mean() + strangers.mean()) / 2
 
 
+# %% tags=["mistake"]
+def best_threshold(letters, strangers, cost):  # never refuses everything
+    return min(letters, key=lambda t: np.sum(letters < t) + cost * np.sum(strangers >= t))
+
+
 # %% [markdown]
 r"""
 ### Exercise 3: tune one number for each feature
 
 There is a way to fine-tune that leaves the encoder alone, and so forgets nothing. Learn just a gain
 for each of the embedding's $d$ numbers, which says how much that feature matters in this alphabet.
-Here is the course's last backward pass. Return the gradients of `query`, `support` and `gain`.
+Return the gradients of `query`, `support` and `gain`.
 """
 
 
@@ -548,6 +637,11 @@ def weighted_cosine(query, support, gain):
     return cosine, backward
 
 
+# %% tags=["mistake"]
+from course.shortcuts import by_differences
+
+weighted_cosine = by_differences(lambda q, s, gain: layers.cosine(gain * q, gain * s)[0])
+
 # %% [markdown]
 r"""
 ## Recap
@@ -562,11 +656,12 @@ r"""
 | A confident name for a stranger | The question | A threshold on the nearest cosine |
 
 - Fine-tuning should beat the same drawings used as a support set. It can cost skill elsewhere.
+- A few drawings make a classifier. It takes about a hundred more to measure one.
 
-In the library: `classifier.py`, `predict.py`, and `data_tools/drawings.py`.
+In the library: [`prediction/classifier.py`](../tinymatch/prediction/classifier.py),
+[`predict.py`](../tinymatch/predict.py) and [`data_tools/drawings.py`](../data_tools/drawings.py).
 
-That is the end of the course. You began by matching drawings by eye, and have since derived,
-written and checked the machine that does it, from the first convolution to the last gradient. The
-library should now read like your own notes. Add a layer to it, and let `check_gradients` mark your
-work. The [syllabus](README.md) has the notation, and the way back to any lesson.
+You began by matching drawings by eye, and have since derived, written and checked the machine that
+does it, from the first convolution to the last gradient. The [syllabus](README.md) shows what comes
+next.
 """

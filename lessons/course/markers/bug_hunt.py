@@ -1,5 +1,7 @@
 """Markers for lesson 13."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from tinymatch import layers
@@ -7,31 +9,46 @@ from tinymatch.backend import Array
 
 from ..marking import Answer, Wrong, marker, normal
 
-ALIBIS = {
-    "split": "Its splits share no drawing. Which of the tests does it fail?",
-    "deal": "It scores at chance on noise, and the outside exam deals its own episodes.",
-    "make_encoder": "Embed a drawing alone and in a batch. Do the two embeddings differ?",
-    "embed": "That was case F. But here, embed a drawing alone and in a batch. Do they differ?",
-    "compare": "Score one embedding alone and among others. Do its scores differ?",
-    "criterion": "Its loss curve is the healthy one, and answering a query needs no loss.",
-    "prepare": "It passes the test of parity.",
+STAGES = "prepare", "embed", "compare", "vote"
+LEAKS: dict[str, Answer] = {
+    "uses the mean of the batch": lambda y: y + y.mean(axis=0),
+    "disturbs every query but the first": lambda y: y + (np.cumsum(y, axis=0) - y) / 4,
+    "disturbs every query but the last": lambda y: y + (y.sum(axis=0) - np.cumsum(y, axis=0)) / 4,
+    "disturbs just one query, in the middle": lambda y: (y.T * (1 + (np.arange(len(y)) == 2))).T,
 }
+
+
+def _project(faulty: str | None, leak: Answer) -> SimpleNamespace:
+    (weight,) = normal((16, 5))
+
+    def finish(stage: str, y: Array) -> Array:
+        return leak(y) if stage == faulty else y + 1e-9 * len(y)  # rounding varies with the batch
+
+    return SimpleNamespace(
+        prepare=lambda drawings: finish("prepare", drawings / 255),
+        embed=lambda x, training=False: (finish("embed", x.reshape(-1, 16) @ weight), None),
+        compare=lambda query, memory: (finish("compare", layers.cosine(query, memory)[0]), None),
+        vote=lambda scores, labels: finish("vote", layers.softmax(scores)[0] @ np.eye(3)[labels]),
+    )
 
 
 @marker
 def culprit(answer: Answer) -> str:
-    name = answer()
-    if name == "vote":
-        return (
-            "Its softmax runs down the queries, and not along the support items. So the queries "
-            "compete for each class, which goes unpunished while the test has exactly one of each. "
-            "Now see: reveal(unsolved)"
-        )
-    if name in ("loss", "predictor", "product"):
-        raise Wrong(f"`{name}` only calls other methods. Follow a query through them, one by one.")
-    if not isinstance(name, str) or name not in ALIBIS:
-        raise Wrong(f"Return one of these names: {', '.join([*ALIBIS, 'vote'])}.")
-    raise Wrong(ALIBIS[name])
+    rng = np.random.default_rng(1)
+    memory, queries = rng.standard_normal((3, 5)), rng.integers(256, size=(6, 4, 4, 1), dtype="u1")
+    for how, leak in LEAKS.items():
+        for faulty in rng.permutation(np.array([None, *STAGES])):
+            said = answer(_project(faulty, leak), memory.copy(), np.arange(3), queries.copy())
+            if said is not None and not (isinstance(said, str) and said in STAGES):
+                raise Wrong("Return the name of a method, in quotes, or None.")
+            if said and not faulty:
+                raise Wrong(f"You accused `{said}` in a healthy project. Allow for rounding.")
+            if said != faulty:
+                raise Wrong(
+                    f"In one project `{faulty}` {how}, and you said {said!r}. Give each method the "
+                    "same inputs twice: all together, and every one by itself."
+                )
+    return "Now run the next cell."
 
 
 @marker
@@ -48,8 +65,10 @@ def count_twins(answer: Answer) -> str:
     }
     # The same pixels in another arrangement are another image.
     fresh[0] = np.roll(training[0], 1, axis=0)
+    rng = np.random.default_rng(0)
     for name, twins in trials.items():
-        said = answer(training.copy(), np.stack([*fresh, *twins]))
+        test = rng.permutation([*fresh[: rng.integers(1, 6)], *twins])
+        said = answer(training.copy(), test)
         if not isinstance(said, int | np.integer):
             raise Wrong("Return a whole number: how many of the test images have a twin.")
         if said != len(twins):
@@ -68,6 +87,7 @@ def is_sound(answer: Answer) -> str:
         "takes its softmax over the features": lambda h, G: layers.softmax(h @ G.T @ G)[0],
         "forgets to divide by the sum": lambda h, G: np.exp(h @ G.T - (h @ G.T).max()) @ G,
         "ignores h, and returns the mean item": lambda h, G: _read(0 * h @ G.T, G),
+        "gives every query the first one's answer": lambda h, G: _read(h[[0] * len(h)] @ G.T, G),
         "attends to the worst match": lambda h, G: _read(-h @ G.T, G),
     }
     sound: dict[str, Answer] = {
@@ -82,4 +102,4 @@ def is_sound(answer: Answer) -> str:
             raise Wrong(f"You refused {name}, which is sound. Is your test true of every read?")
         if name in reads and said:
             raise Wrong(f"You passed a read that {name}. On which input must it go wrong?")
-    return "With a matching backward pass, each of those five would pass a gradient check."
+    return "With a matching backward pass, each of those six would pass a gradient check."

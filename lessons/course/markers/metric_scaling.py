@@ -28,7 +28,8 @@ def scale_needed(answer: Answer) -> str:
 def distances(answer: Answer) -> str:
     query, prototypes, dD = normal((3, 4), (5, 4), (3, 5))
     hint = "The gradient of a length ‖v‖ is v / ‖v‖. The prototypes entered v with a minus sign."
-    expect_gradients(answer, [query, prototypes], -layers.euclidean(query, prototypes)[0], hint)
+    D = -layers.euclidean(query, prototypes)[0]
+    expect_gradients(answer, [query, prototypes], D, hint, banned=[layers.euclidean])
 
     query[0] = prototypes[0] = 0
     with np.errstate(all="ignore"):
@@ -55,4 +56,9 @@ def hard_loss(answer: Answer) -> str:
         expect(result[0], limit, "The loss", hint)
     hint = "Each query touches two distances at most. Remember the mean, and the upstream dloss."
     expect_gradients(answer, [D, y], limit, hint)
+    if not close(answer(1e-30 * D, y.copy())[1](1.0), answer(D.copy(), y.copy())[1](1.0)):
+        raise Wrong(
+            "It is right for distances near 1, but not for tiny ones. A large α is not yet the "
+            "limit: find a formula with no α in it."
+        )
     return "It is also 0 if all embeddings are equal: nothing in it asks for a margin of safety."

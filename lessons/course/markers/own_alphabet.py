@@ -10,9 +10,9 @@ from ..marking import Answer, Wrong, expect_gradients, marker, normal
 @marker
 def misfiled(answer: Answer) -> str:
     centres, scatter = normal((4, 32), (20, 32))
-    truth = np.tile(np.arange(4), 5)
+    truth = np.random.default_rng(0).permutation(np.tile(np.arange(4), 5))
     unit = layers.normalise(centres[truth] + 0.3 * scatter)[0]
-    for moved in [], [6], [3, 13]:
+    for moved in [], [6], [0, 19]:
         labels = truth.copy()
         labels[moved] = (labels[moved] + 1) % 4
         said = answer(unit.copy(), labels.copy())
@@ -29,18 +29,32 @@ def misfiled(answer: Answer) -> str:
                 f"The misfiled drawings are {moved}, and you named {found}. A good drawing's "
                 "nearest neighbour may be a misfiled one, so let all the others vote."
             )
+    # Close calls, in classes of unequal sizes, tell the rule from its near relations.
+    labels = np.repeat(np.arange(4), [2, 3, 5, 10])
+    unit = layers.normalise(1 + centres[labels] + 2 * scatter)[0]
+    votes = layers.one_hot(labels, 4) * (1 - np.eye(20))[:, :, None]  # (query, voter, class)
+    means = ((unit @ unit.T)[:, :, None] * votes).sum(axis=1) / votes.sum(axis=1)
+    if sorted(answer(unit.copy(), labels.copy())) != list(
+        np.flatnonzero(means.argmax(1) != labels)
+    ):
+        raise Wrong(
+            "It finds the plain cases, but not the close ones. Take each class's mean, not its "
+            "sum, and leave the drawing itself out of both the total and the count."
+        )
     return "Run it on your own folder before you fine-tune, or the weights will learn the slip."
 
 
 @marker
 def best_threshold(answer: Answer) -> str:
     letters = np.array([0.95, 0.62, 0.9, 0.81, 0.74, 0.88])
-    strangers = np.array([0.3, 0.7, 0.55, 0.84, 0.66, 0.78, 0.41, 0.5])
-    for cost, wanted in (0.1, 0.62), (0.7, 0.74), (1.5, 0.81), (10, 0.88):
+    others = [0.3, 0.7, 0.55, 0.84, 0.66, 0.78, 0.41]
+    for cost, last in (0.1, 0.5), (0.7, 0.5), (1.5, 0.5), (10, 0.5), (10, 0.97):
+        strangers = np.array([*others, last])
         said = answer(letters.copy(), strangers.copy(), cost)
         if not isinstance(said, int | float | np.number):
             raise Wrong("Return one number.")
-        yours, least = (np.sum(letters < t) + cost * np.sum(strangers >= t) for t in (said, wanted))
+        totals = [np.sum(letters < t) + cost * np.sum(strangers >= t) for t in (said, *letters, 2)]
+        yours, least = totals[0], min(totals[1:])
         if yours > least + 1e-9:
             raise Wrong(
                 f"With letters {letters.tolist()}, strangers {strangers.tolist()} and cost = "

@@ -5,6 +5,7 @@ import numpy as np
 from tinymatch import check_gradients, layers, models
 
 from ..marking import Answer, Wrong, close, expect, expect_gradients, marker, normal
+from ..shortcuts import refuse_measured_backward
 
 
 @marker
@@ -18,7 +19,7 @@ def task_embedding(answer: Answer) -> str:
         )
     task, _ = models.task_embedding(support[None], labels[None])
     hint = "An item is one of its class's members, and its prototype is one of `way`."
-    expect_gradients(answer, [support, labels], task[0], hint)
+    expect_gradients(answer, [support, labels], task[0], hint, banned=[models.task_embedding])
     return "That is the library's task_embedding."
 
 
@@ -36,4 +37,5 @@ def fold(answer: Answer) -> str:
         raise Wrong(
             f"{report}\nHint: which input is used in both outputs? Which were copied to each task?"
         )
+    refuse_measured_backward(answer, *inputs)
     return "This is why FiLM after batch norm is also called conditional batch norm."

@@ -9,7 +9,7 @@ from ..marking import Answer, Wrong, expect_gradients, marker, normal
 
 @marker
 def cut_window(answer: Answer) -> str:
-    sentence = [11, 12, 13, 14, 15, 16]
+    sentence = [31, 7, 52, 18, 9, 44]
     for at, window in (3, 2), (1, 3), (0, 2), (5, 2), (2, 4):
         places = [*range(at - window, at), *range(at + 1, at + window + 1)]
         wanted = [sentence[p] if 0 <= p < len(sentence) else 0 for p in places]
