@@ -18,6 +18,7 @@ from tinymatch.models import (
     ResNet12,
     Ridge,
     Task,
+    VisionTransformer,
 )
 from tinymatch.prediction import Classifier
 from tinymatch.recipes import Config, build_model, load_dataset, preset
@@ -26,6 +27,6 @@ from tinymatch.training import Trainer, fit, train_and_test
 __all__ = [
     "Classifier", "Config", "Conv4", "FewShotModel", "Head", "Layer", "Maml", "Matching", "Model",
     "Parameter", "Prototypes", "Relation", "ResNet12", "Ridge", "Sequential", "Task",
-    "TinymatchError", "Trainer", "build_model", "check_gradients", "fit", "load_dataset",
-    "load_model", "measure_accuracy", "pixel_model", "preset", "train_and_test",
+    "TinymatchError", "Trainer", "VisionTransformer", "build_model", "check_gradients", "fit",
+    "load_dataset", "load_model", "measure_accuracy", "pixel_model", "preset", "train_and_test",
 ]  # fmt: skip

@@ -22,6 +22,7 @@ RECIPES = {
         "tasks": 2, "jitter": 0, "flip": True, "shift": 1, "auxiliary_batch": 8,
     },
     "words": {"encoder": "words", "support_context": True, "query_context": True},
+    "vit": {"encoder": "vit", "depth": 2, "attention_heads": 2},
 }  # fmt: skip
 
 

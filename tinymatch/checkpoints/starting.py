@@ -16,6 +16,7 @@ INHERITED = (
     *("data.size", "data.preprocessing", "data.window"),
     "data.word_split",  # or the words that it has learned would become test words
     *("model.encoder", "model.width", "model.last_relu"),
+    *("model.depth", "model.attention_heads", "model.patch"),
 )
 
 

@@ -36,7 +36,7 @@ class PatchEmbedding(Layer):
         if patch < 1 or shape[0] % patch or shape[1] % patch:
             raise TinymatchError(
                 f"Patches of {patch}×{patch} do not tile an image of {shape[0]}×{shape[1]}. "
-                "Choose a patch that divides both sides."
+                "Choose a patch that divides both sides, or another size of image."
             )
         patches = (shape[0] // patch) * (shape[1] // patch)
         self.projection = TokenLinear(patch * patch * shape[2], width, rng)

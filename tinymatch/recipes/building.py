@@ -22,6 +22,7 @@ from tinymatch.models import (
     ResNet12,
     Ridge,
     TaskNetwork,
+    VisionTransformer,
     WordEncoder,
 )
 from tinymatch.recipes.config import Config, ModelConfig
@@ -88,7 +89,7 @@ def _encoder(settings: ModelConfig, inputs: Inputs, rng: np.random.Generator) ->
     if inputs.tokens:
         kind, suitable = "token ids", ["words"]
     elif len(shape) == 3:
-        kind, suitable = "images", ["conv4", "resnet12", "linear"]
+        kind, suitable = "images", ["conv4", "resnet12", "vit", "linear"]
     else:
         kind, suitable = "vectors", ["linear"]
     if settings.encoder not in suitable:
@@ -103,6 +104,9 @@ def _encoder(settings: ModelConfig, inputs: Inputs, rng: np.random.Generator) ->
         return Sequential(layers.flatten, Linear(math.prod(shape), width, rng)), width
     if settings.encoder == "resnet12":
         return ResNet12(shape[2], rng, width, settings.conditioning), 8 * width
+    if settings.encoder == "vit":
+        patch, heads = settings.patch or _patch_for(*shape[:2]), settings.attention_heads
+        return VisionTransformer(shape, rng, patch, width, settings.depth, heads), width
     if min(shape[:2]) < 16:
         raise TinymatchError(
             f"Conv-4 halves an image four times, so it needs 16 pixels a side or more, not "
@@ -110,6 +114,13 @@ def _encoder(settings: ModelConfig, inputs: Inputs, rng: np.random.Generator) ->
         )
     encoder = Conv4(shape[2], rng, width, settings.last_relu, settings.conditioning)
     return encoder, width * (shape[0] // 16) * (shape[1] // 16)
+
+
+def _patch_for(height: int, width: int) -> int:
+    """The side nearest to a quarter of the image's that tiles it, within a factor of two."""
+    quarter = max(1, min(height, width) // 4)
+    tiles = [p for p in range(-(-quarter // 2), 2 * quarter + 1) if height % p == width % p == 0]
+    return min(tiles, key=lambda p: abs(p - quarter), default=quarter)
 
 
 def _head(settings: ModelConfig, d: int, rng: np.random.Generator) -> Head:

@@ -10,7 +10,7 @@ from tinymatch.recipes.fields import checked, setting
 
 DATASETS = ("glyphs", "cards", "omniglot", "fc100", "miniimagenet", "folder", "text")
 PREPROCESSINGS = ("ink", "drawing", "grey", "colour")
-ENCODERS = ("conv4", "resnet12", "linear", "words")
+ENCODERS = ("conv4", "resnet12", "vit", "linear", "words")
 HEADS = ("matching", "prototypes", "ridge", "relation", "maml")
 METRICS = ("cosine", "one_sided_cosine", "euclidean", "squared_euclidean")
 
@@ -41,6 +41,9 @@ class ModelConfig:
     encoder: str = setting("conv4", "the network that embeds an item", *ENCODERS)
     width: int = setting(64, "the encoder's filters, or its output width", least=1)
     last_relu: bool = setting(True, "Conv-4 ends with a ReLU, as in the papers")
+    depth: int = setting(3, "the vision transformer's blocks", least=1, below=101)
+    attention_heads: int = setting(4, "its heads, which share the width equally", least=1)
+    patch: int = setting(0, "the side of its patches; 0 picks one that gives about 4×4 of them")
     head: str = setting("matching", "how the support set is used", *HEADS)
     metric: str = setting("cosine", "how embeddings are compared", *METRICS)
     scale: float = setting(0.0, "α, or its starting value; 0 picks one that suits the metric")
