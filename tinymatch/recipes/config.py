@@ -41,9 +41,6 @@ class ModelConfig:
     encoder: str = setting("conv4", "the network that embeds an item", *ENCODERS)
     width: int = setting(64, "the encoder's filters, or its output width", least=1)
     last_relu: bool = setting(True, "Conv-4 ends with a ReLU, as in the papers")
-    depth: int = setting(3, "the vision transformer's blocks", least=1, below=101)
-    attention_heads: int = setting(4, "its heads, which share the width equally", least=1)
-    patch: int = setting(0, "the side of its patches; 0 picks one that gives about 4×4 of them")
     head: str = setting("matching", "how the support set is used", *HEADS)
     metric: str = setting("cosine", "how embeddings are compared", *METRICS)
     scale: float = setting(0.0, "α, or its starting value; 0 picks one that suits the metric")
@@ -61,6 +58,9 @@ class ModelConfig:
     inner_steps: int = setting(2, "MAML: gradient steps on the support set", least=1)
     inner_rate: float = setting(0.2, "MAML: their rate")
     first_order: bool = setting(False, "MAML: drop the second derivatives")
+    depth: int = setting(3, "the vision transformer's blocks", least=1, below=101)
+    attention_heads: int = setting(4, "its heads, which share the width equally", least=1)
+    patch: int = setting(0, "the side of its patches; 0 picks one that gives about 4×4 of them")
 
 
 @dataclass(frozen=True)
