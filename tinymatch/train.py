@@ -125,7 +125,7 @@ def describe(result: dict[str, Any]) -> str:
             f" ± {result['baseline_ci95']:.2%}",
         ]
     if result.get("at_chance"):
-        lines.append("The model is at chance: it cannot be told from guessing.")
+        lines.append("The model is at chance: its answers, or its probabilities, are a guess.")
     if result.get("seen_classes"):
         lines.append(f"Not a fair test: {result['seen_classes']:,} test classes were trained on.")
     if "val_loss_own_task" in result:

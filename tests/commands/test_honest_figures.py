@@ -134,6 +134,15 @@ def test_a_collapsed_run_says_so(more, run, caplog):
     assert not caplog.text
 
 
+def test_a_collapsed_scale_is_at_chance_though_the_best_match_is_right(caplog, run):
+    line = "train --set size=16 --set width=8 --way 5 --steps 1 --test-episodes 200 --json"
+    result = json.loads(run(f"{line} --scale 1e-30")[1])
+    assert result["accuracy"] > 0.3
+    assert result["at_chance"]
+    assert "loss 1.609, where guessing gives 20.0% and 1.609" in caplog.text
+    assert json.loads(run(f"{line} --scale 20")[1])["at_chance"] is False
+
+
 def test_early_validation_sees_what_training_does(rng):
     config = tm.preset(way=20, steps=30, eval_every=30, schedule="constant", augment=False)
     data = tm.load_dataset(config)

@@ -86,9 +86,13 @@ def check_episodes(
     return queries
 
 
-def is_at_chance(accuracy: float, ci95: float, way: int) -> bool:
-    """Whether it may be no more than a twentieth of the way from guessing to perfection."""
-    return accuracy - ci95 < 1 / way + 0.05 * (1 - 1 / way)
+def is_at_chance(accuracy: float, ci95: float, loss: float, way: int) -> bool:
+    """Whether its answers, or else its probabilities, cannot be told from guessing.
+
+    When α has collapsed, every class gets 1 / way, though the largest score may still be right.
+    """
+    guessing = accuracy - ci95 < 1 / way + 0.05 * (1 - 1 / way)
+    return guessing or math.isclose(loss, math.log(way), rel_tol=1e-3)
 
 
 def episode_accuracies(

@@ -120,8 +120,15 @@ def load_with_ways(config: Config, free: Collection[str] = WAYS) -> tuple[Datase
         ", ".join(f"{name}={way}" for name, way in lowered.items()),
     )
     config = config.replace(**lowered)
-    # A folder's split follows the ways, and `evaluate` must find the same one from the config.
-    return load_dataset(config) if config.data.dataset == "folder" else dataset, config
+    if config.data.dataset == "folder":  # its split follows the ways, and evaluate must find it
+        notices = logging.getLogger("data_tools")
+        level = notices.level
+        try:
+            notices.setLevel(logging.ERROR)  # they have been given once
+            dataset = load_dataset(config)
+        finally:
+            notices.setLevel(level)
+    return dataset, config
 
 
 def classes_with(split: Split, items: int) -> int:

@@ -2,13 +2,10 @@
 
 import logging
 import math
-import signal
-import threading
 import time
 import warnings
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -29,6 +26,7 @@ from tinymatch.models.model import scale_of
 from tinymatch.recipes.building import Inputs, is_described_by
 from tinymatch.recipes.config import Config
 from tinymatch.training.first_statistics import start_statistics
+from tinymatch.training.interrupts import interrupts_deferred
 from tinymatch.training.trainer import Trainer
 
 REPORT_EVERY = 10  # steps between readings of the loss, each of which makes a GPU wait
@@ -92,6 +90,13 @@ def fit(
                 loop.begin()
             loop.run(progress_bar)
             return loop.finish()
+
+
+def validated_at_chance(row: dict[str, Any], way: int) -> bool | None:
+    """Whether the validation in this row of the history is at chance, if it has one."""
+    if "val_accuracy" not in row:
+        return None
+    return is_at_chance(row["val_accuracy"], row["val_ci95"], row["val_loss"], way)
 
 
 def _check_sizes(dataset: Dataset[Any], config: Config) -> None:
@@ -177,7 +182,7 @@ class _Loop:
         steps, done = self.config.run.steps, self.progress.step
         with (
             tqdm(total=steps, initial=done, unit="step", disable=not progress_bar) as bar,
-            _interrupts_deferred() as interrupted,
+            interrupts_deferred() as interrupted,
         ):
             while self.trainer.steps_done < steps:
                 bar.set_postfix(self.advance(), refresh=False)
@@ -255,12 +260,12 @@ class _Loop:
             with written_whole(self.folder.curves) as file:
                 plot_curves(self.progress.history).savefig(file, format="png", dpi=120)
         last = self.progress.history[-1] if self.progress.history else {}
-        if "val_accuracy" in last and is_at_chance(
-            last["val_accuracy"], last["val_ci95"], self.val_way
-        ):
+        if validated_at_chance(last, self.val_way):
             _log.warning(
-                "The run ended at chance: %.1f%% on validation, where guessing gives %.1f%%. %s",
-                *(100 * last["val_accuracy"], 100 / self.val_way, AT_CHANCE),
+                "The run ended at chance. On validation its accuracy is %.1f%% and its loss %.3f, "
+                "where guessing gives %.1f%% and %.3f. %s",
+                *(100 * last["val_accuracy"], last["val_loss"]),
+                *(100 / self.val_way, math.log(self.val_way), AT_CHANCE),
             )
         return self.progress
 
@@ -284,23 +289,3 @@ class _Loop:
                 f"The loss stopped being finite by step {self.trainer.steps_done}.{kept} Try a "
                 "lower rate (--set optimiser.rate=...) or clipping (--set optimiser.clip=1)."
             )
-
-
-@contextmanager
-def _interrupts_deferred() -> Iterator[threading.Event]:
-    """Ctrl-C sets the event, so that the step in hand can finish. A second one stops at once."""
-    interrupted = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield interrupted
-        return
-
-    def note(*_: object) -> None:
-        if interrupted.is_set():
-            raise KeyboardInterrupt
-        interrupted.set()
-
-    previous = signal.signal(signal.SIGINT, note)
-    try:
-        yield interrupted
-    finally:
-        signal.signal(signal.SIGINT, previous)

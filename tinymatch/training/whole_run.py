@@ -18,7 +18,7 @@ from tinymatch.models.model import scale_of
 from tinymatch.recipes.building import Inputs, build_model
 from tinymatch.recipes.config import Config
 from tinymatch.recipes.datasets import load_with_ways
-from tinymatch.training.loop import AT_CHANCE, Progress, fit
+from tinymatch.training.loop import AT_CHANCE, fit, validated_at_chance
 
 _log = logging.getLogger(__name__)
 
@@ -66,11 +66,12 @@ def train_and_test(
     }
     if model.task_network and run.eval_every:
         result |= _worth_of_conditioning(model, dataset, config)
+    best = next((row for row in progress.history if row["step"] == progress.best_step), {})
+    result["at_chance"] = validated_at_chance(best, run.val_way or run.test_way)
     if run.test_episodes:
         result |= _test(model, dataset, config)
     trained_on = Checkpoint.load(folder.model).trained_on
     result["seen_classes"] = len(trained_on.seen_in(dataset.test)) if trained_on else None
-    result["at_chance"] = _is_at_chance(result, progress, config)
     if result["seen_classes"]:
         _log.warning(
             "%d of the test classes were also trained on, under another name or before --init, so "
@@ -80,17 +81,6 @@ def train_and_test(
     if result["at_chance"] and not run.eval_every:  # or else validation has said so
         _log.warning("The model is at chance. %s", AT_CHANCE)
     return result | {"seconds": earlier + time.perf_counter() - started}
-
-
-def _is_at_chance(result: dict[str, Any], progress: Progress, config: Config) -> bool | None:
-    """By the test, or else by validation. With neither, there is no knowing."""
-    run = config.run
-    if run.test_episodes:
-        return is_at_chance(result["accuracy"], result["ci95"], run.test_way)
-    for row in progress.history:
-        if row["step"] == progress.best_step and "val_accuracy" in row:
-            return is_at_chance(row["val_accuracy"], row["val_ci95"], run.val_way or run.test_way)
-    return None
 
 
 def _test(model: Model, dataset: Dataset[Any], config: Config) -> dict[str, Any]:
@@ -111,6 +101,7 @@ def _test(model: Model, dataset: Dataset[Any], config: Config) -> dict[str, Any]
         "queries": score.queries,
         "accuracy": score.accuracy,
         "ci95": score.ci95,
+        "at_chance": is_at_chance(score.accuracy, score.ci95, score.loss, score.way),
         "baseline": name,
         "baseline_accuracy": baseline.accuracy,
         "baseline_ci95": baseline.ci95,
