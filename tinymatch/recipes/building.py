@@ -125,7 +125,7 @@ def _patch_for(height: int, width: int) -> int:
 
 def _head(settings: ModelConfig, d: int, rng: np.random.Generator) -> Head:
     if settings.head == "ridge":
-        return Ridge(settings.ridge_penalty, settings.scale or 10, settings.learn_scale)
+        return Ridge(settings.ridge_penalty, settings.scale or 50, settings.learn_scale)
     if settings.head == "relation":
         head: Matching = Relation(d, rng, settings.relation_width)
     else:
