@@ -6,7 +6,7 @@ import sys
 from tinymatch.command_line import Parser
 from tinymatch.version import __version__
 
-COMMANDS = ("train", "evaluate", "predict", "gradcheck", "reproduce")
+COMMANDS = ("train", "evaluate", "compare", "predict", "gradcheck", "reproduce")
 
 
 def main(argv: list[str] | None = None) -> int:

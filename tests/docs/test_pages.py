@@ -18,6 +18,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SHORTER = {
     "train": "--steps 2 --test-episodes 4 --eval-every 0",
     "evaluate": "--episodes 4",
+    "compare": "--steps 2 --test-episodes 4 --eval-every 0 --seeds 1",
 }
 
 

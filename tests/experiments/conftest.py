@@ -33,9 +33,9 @@ def two_runs(path, size):
 @pytest.fixture
 def generated_data(monkeypatch):
     """The tables read small generated data in place of the real sets."""
-    running._dataset.cache_clear()
+    running._fixed_dataset.cache_clear()
     monkeypatch.setattr(running, "load_dataset", generated)
     monkeypatch.setattr(lake, "load_lake_runs", two_runs)
     monkeypatch.setattr("tinymatch.plots.plot_curves", mock.Mock())  # slower than the training
     yield
-    running._dataset.cache_clear()
+    running._fixed_dataset.cache_clear()

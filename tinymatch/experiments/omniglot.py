@@ -63,6 +63,31 @@ def table() -> Table:
             "Squared Euclidean distance with a learned α, and one query a class in training.",
         ),
         Row(
+            "ridge",
+            "Ridge regression",
+            preset("omniglot", model="ridge"),
+            measure,
+            departures="Learned λ and α. Muon, and no last ReLU.",
+        ),
+        Row(
+            "relation",
+            "Relation Networks",
+            preset("omniglot", model="relation"),
+            measure,
+            departures="The comparison reads two embeddings, not feature maps, and has no batch "
+            "norm. Cross-entropy, Muon, and no last ReLU.",
+        ),
+        Row(
+            "maml",
+            "MAML",
+            preset("omniglot", model="maml", test_episodes=300),
+            measure,
+            (98.7, 99.9, 95.8, 98.9),
+            "Second order, with two inner steps, width 32, Muon, and no last ReLU. It is trained "
+            "5-way 1-shot, and tested on 300 episodes. The published figures normalise queries by "
+            "their own batch's statistics; ours uses the support set's.",
+        ),
+        Row(
             "best",
             "Our best recipe",
             best,

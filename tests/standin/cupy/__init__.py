@@ -55,6 +55,7 @@ class ndarray:
     def __init__(self, data):
         self._data = _np.asarray(data)  # a reduction gives a 0-d array, never a scalar
 
+    imag = property(lambda self: ndarray(self._data.imag))
     shape = property(lambda self: self._data.shape)
     dtype = property(lambda self: self._data.dtype)
     ndim = property(lambda self: self._data.ndim)

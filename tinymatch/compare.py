@@ -1,0 +1,102 @@
+"""Did it help? Train with each value of a setting, on the same seeds, and compare the results."""
+
+import argparse
+import copy
+import itertools
+import json
+import sys
+from dataclasses import asdict
+
+from data_tools.files import expanded, written_whole
+from tinymatch import train
+from tinymatch.command_line import Parser, exit_status
+from tinymatch.errors import TinymatchError
+from tinymatch.experiments.comparison import compare_methods
+from tinymatch.recipes import Config
+from tinymatch.recipes.datasets import load_with_ways
+
+MOST_ARMS = 100
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = Parser(
+        "tinymatch compare",
+        description=__doc__,
+        epilog="train --help lists the presets and the settings.",
+        parents=[train.make_parser()],
+        conflict_handler="resolve",
+    )
+    add = parser.add_argument
+    add(
+        "--vary",
+        action="append",
+        required=True,
+        metavar="NAME=A,B,...",
+        help="model, fce, preset or any setting; given twice, every combination",
+    )
+    add("--seeds", type=int, default=3, metavar="N", help="runs of each arm (default: 3)")
+    add("--split", choices=("val", "test"), default="test", help="search on val (default: test)")
+    add("--jobs", type=int, metavar="J", help="runs at once (default: 1)")
+    add("--out", metavar="DIR", default="runs/compare", help="default: runs/compare")
+    add("--resume", action="store_true", help="needless: a comparison always carries on")
+    return parser
+
+
+def arms_of(args: argparse.Namespace) -> dict[str, Config]:
+    """The config that `train` would have, with each combination of the varied values."""
+    choices = [_choices(text) for text in args.vary]
+    combinations = list(itertools.islice(itertools.product(*choices), MOST_ARMS + 1))
+    if len(combinations) > MOST_ARMS:
+        raise TinymatchError(f"That is over {MOST_ARMS} arms. Vary fewer values at a time.")
+    arms = {}
+    for combination in combinations:
+        flags = copy.deepcopy(args)
+        flags.resume = False
+        for name, value in combination:
+            if name in ("model", "preset"):
+                setattr(flags, name, value)
+            elif name == "fce":
+                if value.lower() not in ("false", "true"):
+                    raise TinymatchError(f"fce is false or true, not {value!r}.")
+                flags.fce = value.lower() == "true"
+            else:
+                flags.set.append(f"{name}={value}")
+        config, _ = train.plan(flags)
+        if config.data.dataset == "folder":
+            _, config = load_with_ways(config, train.free_ways(flags))
+        arms[" ".join(map("=".join, combination))] = config
+    return arms
+
+
+def _choices(text: str) -> list[tuple[str, str]]:
+    name, _, listed = text.partition("=")
+    name, values = name.strip().replace("-", "_"), [value.strip() for value in listed.split(",")]
+    if len(values) < 2 or len(set(values)) < len(values):
+        raise TinymatchError(f"--vary takes a name and two or more values, NAME=A,B, not {text!r}.")
+    if name in ("seed", "run.seed"):
+        raise TinymatchError("Every arm has the same seeds. Set their number with --seeds.")
+    return [(name, value) for value in values]
+
+
+def run(args: argparse.Namespace) -> None:
+    arms, out = arms_of(args), expanded(args.out)
+    first = next(iter(arms.values()))
+    result = compare_methods(
+        first, arms, seeds=args.seeds, split=args.split, jobs=args.jobs, out=out
+    )
+    figures = json.dumps(asdict(result) | {"verdicts": result.verdicts})
+    print(figures if args.json else result)
+    with written_whole(out / "compare.json") as file:
+        file.write(f"{figures}\n".encode())
+    with written_whole(out / "compare.png") as file:
+        result.plot().savefig(file, format="png", dpi=110)
+    print(f"Saved {out / 'compare'}.json and .png", file=sys.stderr)
+
+
+def main(argv: list[str] | None = None) -> int:
+    args = make_parser().parse_args(argv)
+    return exit_status(lambda: run(args))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
