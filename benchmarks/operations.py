@@ -1,7 +1,7 @@
-"""Count the array operations and copies in a training step on CuPy. It needs no GPU.
+"""Count the kernel launches and copies in a training step on CuPy. It needs no GPU.
 
-On a GPU each operation is a kernel launch or a few, and on small episodes launches are expected
-to cost more than the arithmetic. The counter is the tests' stand-in for CuPy.
+On small episodes, launches are expected to cost more than the arithmetic. The counter is the tests'
+stand-in for CuPy, which runs the fused engine's kernels through a C++ compiler.
 """
 
 import argparse
@@ -9,28 +9,41 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from benchmarks.report import table
 from benchmarks.rows import ROWS, Row
 from tinymatch import Trainer, backend, build_model
+from tinymatch.engines import kernels_for
 
 STANDIN = Path(__file__).parents[1] / "tests/standin"
-COLUMNS = {
-    "operations": "operations",
-    "to_device": "copies to the device",
-    "to_host": "copies back",
-}
+COUNTS = "operations", "launches", "to_device", "to_host"
 
 
-def count(row: Row, width: int = 2) -> dict[str, int]:
-    """One step's counts. They do not depend on the width, so a thin model will do."""
-    config = row.config(backend="cupy", width=width)
+def count(row: Row, width: int = 2, engine: str = "auto") -> dict[str, int]:
+    """The second step's counts. They do not depend on the width, so a thin model will do."""
+    config, cupy = row.config(backend="cupy", width=width, engine=engine), backend.load("cupy")
+    if engine == "fused" and not kernels_for(engine, cupy):
+        raise SystemExit("The fused engine did not run, so there is nothing to count.")
     dataset = row.dataset(config)
     trainer = Trainer(build_model(config, dataset), dataset, config)
-    counts = backend.load("cupy").counts
-    counts.clear()
     trainer.step()
-    return {name: counts[name] for name in COLUMNS}
+    cupy.counts.clear()
+    trainer.step()
+    return {name: cupy.counts[name] for name in COUNTS}
+
+
+def by_engine(row: Row) -> dict[str, Any]:
+    """The default engine's counts, with each other engine's under its name."""
+    return count(row) | {engine: count(row, engine=engine) for engine in ("reference", "fused")}
+
+
+def cells(counts: dict[str, Any]) -> dict[str, str]:
+    engines = {"reference": counts["reference"], "auto": counts, "fused": counts["fused"]}
+    shown = {f"`{name}`": f"{c['launches']:,} ({c['operations']:,})" for name, c in engines.items()}
+    for kind, title in ("to_device", "copies there"), ("to_host", "back"):
+        shown[title] = str(max(c[kind] for c in engines.values()))
+    return shown
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -38,12 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--json", action="store_true", help="print the counts as JSON")
     options = parser.parse_args(arguments)
     sys.path.insert(0, str(STANDIN))  # ahead of the real CuPy
-    counts = {name: count(row) for name, row in ROWS.items()}
-    cells = {
-        ROWS[name].title: {COLUMNS[kind]: f"{number:,}" for kind, number in row.items()}
-        for name, row in counts.items()
-    }
-    print(json.dumps(counts) if options.json else table("A training step", cells))
+    counts = {name: by_engine(row) for name, row in ROWS.items()}
+    rows = {ROWS[name].title: cells(row) for name, row in counts.items()}
+    print(json.dumps(counts) if options.json else table("Launches (operations)", rows))
 
 
 if __name__ == "__main__":

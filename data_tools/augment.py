@@ -1,8 +1,10 @@
 """Two ways to get more from the same images: new classes, and new views of a class."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from data_tools.split import Split
 
 def with_rotations(split: Split) -> Split:
     """Make each quarter turn of a class a class of its own. Split first, then rotate."""
-    _check_images(split.items)
+    _check_images(split.items.shape)
     height, width = split.items.shape[1:3]
     if height != width:
         raise DataError(f"Rotations need square images, not {height}×{width}. Pad or resize them.")
@@ -23,7 +25,7 @@ def with_rotations(split: Split) -> Split:
 
 def with_mirrors(split: Split) -> Split:
     """Add the mirror image of each class as a class of its own."""
-    _check_images(split.items)
+    _check_images(split.items.shape)
     return _as_new_classes(split, {"": split.items, "/mirrored": split.items[:, :, ::-1]})
 
 
@@ -49,34 +51,36 @@ class Augmentation:
             raise DataError(f"jitter must be from 0 to under 1 (try 0.15), not {self.jitter}.")
         check_at_least(0, shift=self.shift)
 
-    def draw(self, rng: np.random.Generator, n: int) -> "Distortions":
-        """The random numbers for n images, on the host."""
-        flips = shifts = None
+    def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> "Distortions":
+        """The random changes for a batch of shape (n, height, width, channels), on the host."""
+        row_starts = columns = maps = None
+        if self.flip or self.shift or self.jitter:
+            _check_images(shape)
         if self.flip or self.shift:
-            flips = rng.random(n) < (0.5 if self.flip else 0)
-            shifts = rng.integers(-self.shift, self.shift + 1, size=(n, 2))
-        return Distortions(
-            flips, shifts, random_affines(rng, n, self.jitter) if self.jitter else None
-        )
+            flips = rng.random(shape[0]) < (0.5 if self.flip else 0)
+            shifts = rng.integers(-self.shift, self.shift + 1, size=(shape[0], 2))
+            row_starts, columns = _moved_lines(flips, shifts, shape)
+        if self.jitter:
+            maps = _pixel_maps(random_affines(rng, shape[0], self.jitter), shape)
+        return Distortions(row_starts, columns, maps)
 
     def apply(self, images: Array, rng: np.random.Generator, xp: ModuleType = np) -> Array:
         """Augment float images of shape (n, height, width, channels)."""
-        return self.draw(rng, len(images))(images, xp=xp)
+        return self.draw(rng, images.shape)(images, xp=xp)
 
 
 @dataclass(frozen=True)
 class Distortions:
-    """What was drawn for each image of a batch. Call it on the batch."""
+    """Where each pixel of a batch comes from, in arrays on either backend. Call it on the batch."""
 
-    flips: Array | None
-    shifts: Array | None
-    affines: Array | None
+    row_starts: Array | None  # (n, height): flips and shifts, see _moved_lines
+    columns: Array | None  # (n, width)
+    maps: Array | None  # (n, 2, 3): the warp, see _pixel_maps
 
     def __call__(self, images: Array, xp: ModuleType = np) -> Array:
-        if self.flips is not None and self.shifts is not None:
-            _check_images(images)
-            images = flip_and_shift(images, self.flips, self.shifts, xp)
-        return images if self.affines is None else warp(images, self.affines, xp)
+        if self.row_starts is not None and self.columns is not None:
+            images = _look_up(images, self.row_starts, self.columns, xp)
+        return images if self.maps is None else _interpolate(images, self.maps, xp)
 
 
 def random_affines(rng: np.random.Generator, n: int, jitter: float = 0.15) -> Array:
@@ -98,7 +102,27 @@ def warp(images: Array, affines: Array, xp: ModuleType = np) -> Array:
     x runs right and y down from the image's centre, both in half-widths. `images` are floats of
     shape (n, height, width, channels) on `xp`; `affines` are (n, 2, 3) on the host.
     """
-    _check_images(images)
+    _check_images(images.shape)
+    return _interpolate(images, _pixel_maps(affines, images.shape), xp)
+
+
+def _pixel_maps(affines: Array, shape: tuple[int, ...]) -> Array:
+    """The same maps, from an output pixel's (column, row, 1) to a place in the image, where the
+    first pixel is at (1, 1): the image will have a border."""
+    _, height, width, _ = shape
+    centre = np.array([width - 1, height - 1]) / 2
+    maps = np.array(affines, dtype=np.float64)
+    maps[:, :, 2] = maps[:, :, 2] * width / 2 + centre + 1 - maps[:, :, :2] @ centre
+    return maps
+
+
+@functools.lru_cache(maxsize=4)  # so that a GPU is sent it once
+def _grid(height: int, width: int, dtype: np.dtype[Any], xp: ModuleType) -> Any:
+    row, column = np.indices((height, width)).reshape(2, -1)
+    return xp.asarray(np.stack([column, row, np.ones_like(row)]).astype(dtype))
+
+
+def _interpolate(images: Array, maps: Array, xp: ModuleType) -> Array:
     if images.dtype.kind != "f":
         raise DataError(f"warp needs float images, not {images.dtype}. Load them with gather.")
     n, height, width, channels = images.shape
@@ -109,13 +133,8 @@ def warp(images: Array, affines: Array, xp: ModuleType = np) -> Array:
     padded[:, 1 : height + 1, 1 : width + 1] = images
     pixels = padded.reshape(-1, channels)
 
-    # The same maps, from an output pixel's (column, row, 1) to a place in the padded image.
-    centre = np.array([width - 1, height - 1]) / 2
-    maps = np.array(affines, dtype=np.float64)
-    maps[:, :, 2] = maps[:, :, 2] * width / 2 + centre + 1 - maps[:, :, :2] @ centre
-    row, column = np.indices((height, width)).reshape(2, -1)
-    grid = xp.asarray(np.stack([column, row, np.ones_like(row)]).astype(images.dtype))
-    points = xp.asarray(np.ascontiguousarray(maps.swapaxes(0, 1), dtype=images.dtype)) @ grid
+    maps = xp.ascontiguousarray(xp.asarray(maps).swapaxes(0, 1), dtype=images.dtype)
+    points = maps @ _grid(height, width, images.dtype, xp)
     x, y = xp.clip(points[0], 0, width + 1), xp.clip(points[1], 0, height + 1)  # (n, pixels)
 
     left, top = xp.floor(x), xp.floor(y)
@@ -145,19 +164,27 @@ def flip_and_shift(images: Array, flips: Array, shifts: Array, xp: ModuleType = 
 
     Edge pixels repeat to fill the gap. Both changes only rearrange pixels, so one look-up does.
     """
-    n, height, width, channels = images.shape
+    return _look_up(images, *_moved_lines(flips, shifts, images.shape), xp)
+
+
+def _moved_lines(flips: Array, shifts: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """Image k's (row, column) is the batch's pixel row_starts[k, row] + columns[k, column]."""
+    n, height, width, _ = shape
     rows = (np.arange(height) - shifts[:, :1]).clip(0, height - 1)
     columns = (np.arange(width) - shifts[:, 1:]).clip(0, width - 1)
     columns = np.where(flips[:, None], width - 1 - columns, columns)
-    row_starts = (np.arange(n)[:, None] * height + rows) * width
+    return (np.arange(n)[:, None] * height + rows) * width, columns
+
+
+def _look_up(images: Array, row_starts: Array, columns: Array, xp: ModuleType) -> Array:
     source = xp.asarray(row_starts)[:, :, None] + xp.asarray(columns)[:, None, :]
-    moved: Array = xp.take(images.reshape(-1, channels), source, axis=0)
+    moved: Array = xp.take(images.reshape(-1, images.shape[3]), source, axis=0)
     return moved
 
 
-def _check_images(images: Array) -> None:
-    if images.ndim != 4:
+def _check_images(shape: tuple[int, ...]) -> None:
+    if len(shape) != 4:
         raise DataError(
             "Only images of shape (height, width, channels) can be augmented, but these items "
-            f"have shape {images.shape[1:]}. Turn augmentation off."
+            f"have shape {shape[1:]}. Turn augmentation off."
         )

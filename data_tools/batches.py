@@ -4,13 +4,45 @@
 the host and sent over; nothing is ever read back.
 """
 
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
 from types import ModuleType
+from typing import Any, TypeVar
 
 import numpy as np
 
 from data_tools.augment import Augmentation
 from data_tools.episodes import Array, Episode, TaskSource
 from data_tools.errors import DataError
+
+Draws = TypeVar("Draws")
+
+
+def sent_together(draws: Draws, xp: ModuleType) -> Draws:
+    """Lists and dataclasses of small host arrays, with the arrays on `xp`, sent in one copy."""
+    if xp is np:
+        return draws
+    arrays: list[Array] = []
+    _with_arrays(draws, arrays.append)
+    pieces = [array.tobytes() + bytes(-array.nbytes % 8) for array in arrays]  # each aligned
+    parcel = xp.asarray(np.frombuffer(b"".join(pieces), np.uint8))
+    starts = iter(np.cumsum([0, *map(len, pieces)]).tolist())
+
+    def unpack(array: Array) -> Any:
+        start = next(starts)
+        return parcel[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+
+    sent: Draws = _with_arrays(draws, unpack)
+    return sent
+
+
+def _with_arrays(node: Any, change: Callable[[Array], Any]) -> Any:
+    if isinstance(node, list):
+        return [_with_arrays(child, change) for child in node]
+    if is_dataclass(node) and not isinstance(node, type):
+        changed = {f.name: _with_arrays(getattr(node, f.name), change) for f in fields(node)}
+        return replace(node, **changed)
+    return change(node) if isinstance(node, np.ndarray) else node
 
 
 def gather(items: Array, indices: Array, xp: ModuleType = np) -> Array:

@@ -5,6 +5,8 @@ There is no global switch: code asks `of(x)` which module its input belongs to.
 
 import importlib
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -47,6 +49,23 @@ def load(name: str) -> ModuleType:
         )
     module: ModuleType = cupy
     return module
+
+
+@contextmanager
+def tf32(xp: ModuleType, allowed: bool = True) -> Iterator[None]:
+    """While this is held, a GPU's float32 products may (or may not) round their factors to TF32."""
+    if xp is np:
+        yield
+        return
+    # CuPy reads its public switch, CUPY_TF32, only once. This is what that switch sets.
+    core, kinds = xp._core, xp._core._routines_linalg
+    before = core.get_compute_type(np.float32)
+    wanted = kinds.COMPUTE_TYPE_TF32 if allowed else kinds.COMPUTE_TYPE_DEFAULT
+    core.set_compute_type(np.float32, wanted)
+    try:
+        yield
+    finally:
+        core.set_compute_type(np.float32, before)
 
 
 def to_host(x: Array) -> Array:

@@ -41,7 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--attention", choices=("softmax", "raw"), default="softmax", help="raw: no softmax")
     add("--nearest", type=int, default=0, metavar="B", help="only the B best matches vote")
     add("--backend", choices=("numpy", "cupy"), default="numpy")
-    add("--engine", choices=("auto", "fast", "reference"), default="auto")
+    add("--engine", choices=("auto", "fast", "fused", "reference"), default="auto")
     add("--json", action="store_true", help="print the result as JSON")
     return parser
 

@@ -26,16 +26,6 @@ RECIPES = {
 }  # fmt: skip
 
 
-@pytest.fixture(params=["standin", "device"])
-def cupy(request):
-    if request.param == "standin":
-        return request.getfixturevalue("standin")
-    module = pytest.importorskip("cupy", reason="CuPy is not installed")
-    if not module.is_available():
-        pytest.skip("no CUDA device")
-    return module
-
-
 @pytest.fixture(params=RECIPES)
 def recipe(request, blobs, tiny, rng):
     config = tiny.replace(engine="reference", **RECIPES[request.param])
@@ -44,15 +34,19 @@ def recipe(request, blobs, tiny, rng):
     return config, blobs
 
 
-def test_one_training_step(cupy, recipe):
+@pytest.mark.filterwarnings("error:The fused engine")
+@pytest.mark.parametrize("engine", ["reference", "auto", "fused"])
+def test_one_training_step(cupy, recipe, engine, request):
     config, dataset = recipe
+    if engine == "fused":
+        request.getfixturevalue("compiler")
     # With SGD the change in the weights is the gradient; Adam would magnify its rounding.
     config = config.replace(algorithm="sgd", warmup=0, rate=0.01)
     results = {}
-    for backend in "numpy", "cupy":
+    for backend, chosen in ("numpy", "reference"), ("cupy", engine):
         model = tm.build_model(config, dataset)
         before = np.concatenate([a.ravel() for a in model.arrays().values()])
-        loss = tm.Trainer(model, dataset, config.replace(backend=backend)).step()
+        loss = tm.Trainer(model, dataset, config.replace(backend=backend, engine=chosen)).step()
         after = np.concatenate([a.ravel() for a in model.arrays().values()])
         results[backend] = to_host(loss), after - before
     assert isinstance(loss, cupy.ndarray)
@@ -77,13 +71,14 @@ def test_a_checkpoint_moves_between_backends(cupy, recipe, tmp_path):
         assert there.accuracy == pytest.approx(here.accuracy, abs=0.011)  # 2 answers in 200
 
 
-def test_a_step_copies_nothing_to_the_host(standin, recipe):
+def test_a_step_makes_one_copy_to_the_gpu_and_none_back(standin, recipe):
     config, dataset = recipe
     trainer = tm.Trainer(tm.build_model(config, dataset), dataset, config.replace(backend="cupy"))
+    trainer.step()  # the first also sends the warp's grid
     standin.counts.clear()
     trainer.step()
     assert standin.counts["operations"] > 0
-    assert standin.counts["to_host"] == 0
+    assert (standin.counts["to_device"], standin.counts["to_host"]) == (1, 0)
 
 
 def test_the_loop_reads_back_only_at_reports(standin, blobs, tiny):
@@ -98,7 +93,7 @@ def test_the_loop_reads_back_only_at_reports(standin, blobs, tiny):
 
 def test_more_tasks_and_queries_take_no_more_operations(standin, blobs, tiny):
     operations = []
-    for size in {}, {"tasks": 3, "queries": 2}:
+    for size in {"tasks": 2}, {"tasks": 3, "queries": 2}:  # with one, some reshapes need no copy
         config = tiny.replace(backend="cupy", **RECIPES["fce"], **size)
         trainer = tm.Trainer(tm.build_model(config, blobs), blobs, config)
         standin.counts.clear()

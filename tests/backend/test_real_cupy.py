@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from tinymatch import backend
+
 cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
 
 
@@ -32,3 +34,13 @@ def test_array_methods_and_their_keywords(standin):
             assert hasattr(cupy.ndarray, name), name
     for name, keywords in standin.METHODS.items():
         assert set(keywords.split()) <= keywords_of(getattr(cupy.ndarray, name)), name
+
+
+def test_the_kernel_and_tf32_interfaces(standin):
+    assert "code" in cupy.RawModule.__doc__.splitlines()[0]
+    assert callable(cupy.RawModule.get_function)
+    assert {"grid", "block", "args"} <= keywords_of(cupy.RawKernel.__call__)
+    for name, value in vars(standin._core._routines_linalg).items():
+        assert getattr(cupy._core._routines_linalg, name) == value
+    with backend.tf32(cupy, allowed=False):  # to allow it, CuPy would ask the device
+        assert cupy._core.get_compute_type("f") == cupy._core._routines_linalg.COMPUTE_TYPE_DEFAULT

@@ -13,7 +13,7 @@ from tinymatch.errors import TinymatchError
 from tinymatch.recipes.config import Config
 
 # Settings that say where or how a run is computed, and so may differ when it is resumed.
-FREE_ON_RESUME = ("data.path", "run.backend", "run.engine", "run.test_episodes")
+FREE_ON_RESUME = ("data.path", "run.backend", "run.engine", "run.tf32", "run.test_episodes")
 
 
 class RunFolder:

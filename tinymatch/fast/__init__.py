@@ -16,11 +16,12 @@ One trick a file. Read them in this order:
     resnet      the fused ResNet-12
     lstm        an LSTM whose loop holds only what must wait for the step before
     transformer a vision transformer's inference, in place
+    task_network TADAM's generators as batched products
     swap        `accelerate`, which puts all this into a built model
 """
 
 from tinymatch.fast.buffers import release_buffers
-from tinymatch.fast.swap import accelerate
+from tinymatch.fast.swap import accelerate, batch
 from tinymatch.fast.threads import one_blas_thread
 
-__all__ = ["accelerate", "one_blas_thread", "release_buffers"]
+__all__ = ["accelerate", "batch", "one_blas_thread", "release_buffers"]

@@ -2,18 +2,21 @@
 
 import copy
 import operator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tinymatch.fast.conv import FastConv
 from tinymatch.fast.conv4 import FusedConv4
-from tinymatch.fast.lstm import FastLSTM
+from tinymatch.fast.lstm import FastBiLSTM, FastLSTM
 from tinymatch.fast.resnet import FusedResNet12
+from tinymatch.fast.task_network import FastTaskNetwork
 from tinymatch.fast.transformer import FastVisionTransformer, is_plain_transformer
-from tinymatch.layers import BatchNorm, Conv, Layer, Linear, Sequential
+from tinymatch.layers import BatchNorm, BiLSTM, Conv, Layer, Linear, Sequential
 from tinymatch.layers.lstm import LSTM, LSTMCell
 from tinymatch.models import Conv4, FewShotModel, ResNet12
 from tinymatch.models.conv_norm import ConvNorm
 from tinymatch.models.resnet import ResidualBlock
+from tinymatch.models.task_network import FilmGenerator, TaskNetwork
 
 AnyLayer = TypeVar("AnyLayer", bound=Layer)
 
@@ -28,6 +31,18 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
     Images need no gradient, so the backward pass of an encoder that reads them returns None,
     unless you ask for the `input_gradient`.
     """
+    return swap(layer, fast_class, input_gradient)
+
+
+def batch(layer: AnyLayer) -> AnyLayer:
+    """The part of `accelerate` that only makes fewer array operations, and so suits CuPy too."""
+    return swap(layer, _batched_class)
+
+
+def swap(
+    layer: AnyLayer, class_for: Callable[[Layer], type[Layer]], input_gradient: bool = False
+) -> AnyLayer:
+    """A twin of the layer, in which each layer has the class that `class_for` gives it."""
     twins: dict[int, Any] = {}  # a layer that appears twice is copied once
 
     def rebuild(node: Any) -> Any:
@@ -42,13 +57,13 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
             return node
         if id(node) not in twins:
             twins[id(node)] = node
-            attributes, fast_class = rebuild(vars(node)), _fast_class(node)
-            fused = issubclass(fast_class, FusedConv4 | FusedResNet12)
-            if fused or fast_class is not type(node) or attributes is not vars(node):
+            attributes, new_class = rebuild(vars(node)), class_for(node)
+            fused = issubclass(new_class, Conv4 | ResNet12) and hasattr(new_class, "input_gradient")
+            if fused or new_class is not type(node) or attributes is not vars(node):
                 twin: Any = copy.copy(node)
                 twins[id(node)] = twin
                 vars(twin).update(attributes)
-                twin.__class__ = fast_class
+                twin.__class__ = new_class
                 if fused:
                     twin.input_gradient = input_gradient or node is not _first_layer(layer)
         return twins[id(node)]
@@ -57,11 +72,9 @@ def accelerate(layer: AnyLayer, *, input_gradient: bool = False) -> AnyLayer:
     return fast
 
 
-def _fast_class(layer: Layer) -> type[Layer]:
+def fast_class(layer: Layer) -> type[Layer]:
     if type(layer) is Conv:
         return FastConv
-    if type(layer) is LSTM and type(layer.cell) is LSTMCell and type(layer.cell.linear) is Linear:
-        return FastLSTM
     if type(layer) is Conv4 and all(map(_is_plain, layer.units)):
         return FusedConv4
     if type(layer) is ResNet12 and all(
@@ -73,7 +86,31 @@ def _fast_class(layer: Layer) -> type[Layer]:
         return FusedResNet12
     if is_plain_transformer(layer):
         return FastVisionTransformer
+    return _batched_class(layer)
+
+
+def _batched_class(layer: Layer) -> type[Layer]:
+    if _is_plain_lstm(layer):
+        return FastLSTM
+    if (
+        type(layer) is BiLSTM
+        and all(map(_is_plain_lstm, (layer.rightward, layer.leftward)))
+        and layer.rightward.cell.width == layer.leftward.cell.width
+    ):
+        return FastBiLSTM
+    if type(layer) is TaskNetwork and all(
+        type(each) is FilmGenerator
+        and type(each.first) is type(each.second) is type(each.third) is Linear
+        for each in layer.gammas + layer.betas
+    ):
+        return FastTaskNetwork
     return type(layer)
+
+
+def _is_plain_lstm(layer: Layer) -> bool:
+    return (
+        type(layer) is LSTM and type(layer.cell) is LSTMCell and type(layer.cell.linear) is Linear
+    )
 
 
 def _is_plain(unit: ConvNorm, kernel: int = 3) -> bool:

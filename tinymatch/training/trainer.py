@@ -1,6 +1,7 @@
 """One training step: draw an episode, run it forward and backward, and update."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from data_tools import Augmentation, Dataset, Episode, Split, gather
-from data_tools.batches import filled
+from data_tools.batches import filled, sent_together
 from tinymatch import backend
 from tinymatch.backend import Array
-from tinymatch.engines import cores_for, on_engine
+from tinymatch.engines import cores_for, kernels_for, on_engine
 from tinymatch.errors import TinymatchError
 from tinymatch.layers import Backward
 from tinymatch.models import Model, all_pairs_loss, classification_loss
@@ -41,7 +42,11 @@ class Trainer:
         self.xp = backend.load(config.run.backend)
         self.model: Any = on_engine(model.to(self.xp), config.run.engine)
         self.items = self.xp.asarray(dataset.train.items)
-        algorithm = {"adam": Adam, "sgd": SGD, "muon": Muon}[config.optimiser.algorithm]
+        algorithms = {"adam": Adam, "sgd": SGD, "muon": Muon}
+        self._kernels = kernels_for(config.run.engine, self.xp)
+        if self._kernels:
+            algorithms |= {"adam": self._kernels.KernelAdam, "sgd": self._kernels.KernelSGD}
+        algorithm = algorithms[config.optimiser.algorithm]
         self.optimiser = algorithm(model.parameters().values(), config.optimiser.momentum)
         self.steps_done = self.images_seen = 0
 
@@ -69,7 +74,7 @@ class Trainer:
         def batch(indices: Array, labels: Episode | Array) -> Batch:
             distortions: Callable[..., Array] | None = None
             if type(augmentation) is Augmentation:
-                distortions = augmentation.draw(rng, len(indices))
+                distortions = augmentation.draw(rng, (len(indices), *self.items.shape[1:]))
             elif augmentation:  # a subclass's own `apply` draws as it goes
                 distortions = partial(augmentation.apply, rng=rng)
             return Batch(indices, labels, distortions, rate)
@@ -92,8 +97,9 @@ class Trainer:
     def update(self, batches: list[Batch]) -> Array:
         """The second half, array code alone: learn from each batch. Returns the last one's loss."""
         settings, optimiser = self.config.optimiser, self.optimiser
-        with cores_for(self.model, self.config.run.engine):
-            for batch in batches:
+        run, xp = self.config.run, self.xp
+        with cores_for(self.model, run.engine), backend.tf32(xp) if run.tf32 else nullcontext():
+            for batch in sent_together(batches, xp):
                 loss, backward = self._loss(batch)
                 backward()
                 del backward  # and with it the activations, before the next batch makes its own
@@ -110,15 +116,17 @@ class Trainer:
 
     def _loss(self, batch: Batch) -> tuple[Array, Backward]:
         model, xp = self.model, self.xp
-        items = gather(self.items, batch.indices, xp)
-        if batch.distortions:
-            items = batch.distortions(items, xp=xp)
+        items = self._load(batch)
         if not isinstance(batch.labels, Episode):
-            return classification_loss(
-                model.encoder, model.classifier, items, xp.asarray(batch.labels)
-            )
+            return classification_loss(model.encoder, model.classifier, items, batch.labels)
         loss = partial(all_pairs_loss, model) if self.config.episode.all_pairs else model.loss
         return loss(filled(batch.labels, items, xp))
+
+    def _load(self, batch: Batch) -> Array:
+        if self._kernels and self._kernels.can_load(self.items, batch.indices, batch.distortions):
+            return self._kernels.load_images(self.items, batch.indices, batch.distortions)
+        items = gather(self.items, batch.indices, self.xp)
+        return batch.distortions(items, xp=self.xp) if batch.distortions else items
 
 
 def _check(model: Model, dataset: Dataset[Any], config: Config) -> None:
