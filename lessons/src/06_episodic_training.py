@@ -29,9 +29,9 @@ from course.drawing import panels
 from course.markers import episodic_training as mark
 from data_tools import Episode, load_episode
 from tinymatch import backend, layers
+from tinymatch.engines import on_engine
 from tinymatch.plots import plot_episode
 from tinymatch.training import Adam, embed_items
-from tinymatch.training.engine import on_engine
 
 rng = np.random.default_rng(0)
 xp = backend.load(BACKEND)  # NumPy, or CuPy
