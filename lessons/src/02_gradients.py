@@ -14,20 +14,39 @@ catch a slip, but there is a very good one.
 - test it against numerical derivatives, and say why the test uses central differences, float64
   and a step of $10^{-5}$;
 - recognise the checks that pass although the code is wrong.
+
+**You will build** `relu` and `linear`, the first two pieces of a network of your own.
 """
 
 # %%
 # %matplotlib inline
 import numpy as np
 
+from course import claim, diagrams, shapes, spine
 from course.drawing import flow, panels
 from course.markers import gradients as mark
+from course.spine import my
 from tinymatch import check_gradients, layers
-
-rng = np.random.default_rng(0)
 
 # %% [markdown]
 r"""
+## A network of your own
+
+Lessons 2 to 8 each derive a few **pieces** of a Matching Network, and leave the code to you. By
+lesson 6 your pieces will learn to read characters that they have never seen, and name a drawing of
+yours. We call them the course's **spine**. Here is what each lesson adds, and what it rests on.
+"""
+
+# %%
+diagrams.the_spine()
+
+# %% [markdown]
+r"""
+A piece's cell ends in a line such as `spine.keep("relu")`. That marks your code, gives a hint if it
+is wrong, and keeps it in a file of your own, `my_network.py`, where later lessons find it. The
+lessons call your piece as `my.relu`. Until it is right they get ours, and say so, so you are never
+stuck. You may also [write straight into the file](spine.md).
+
 ## One rule
 
 A network is a chain of simple functions called **layers**. At the end of the chain stands a single
@@ -78,7 +97,7 @@ $$\mathrm{d}x_j = \mathrm{d}y_j \ f'(x_j).$$
 Such functions are called **activations**. They let a network bend: without them, a chain of the
 linear layers below would be just one linear layer. Two common ones are $\tanh$, an S-shaped curve
 from −1 to 1, whose slope is $1 - \tanh^2 x = 1 - y^2$, and the **ReLU**, $\max(x, 0)$, whose slope
-is 1 where $x > 0$ and 0 where $x < 0$. Here they are in the form that every layer of the library
+is 1 where $x > 0$ and 0 where $x < 0$. Here is tanh in the form that every layer of this course
 takes: a function that returns its output *and its own backward pass*.
 """
 
@@ -93,6 +112,37 @@ def tanh(x):
     return y, backward
 
 
+line = np.linspace(-3, 3, 201)
+for axes, layer in zip(panels(2, width=4, height=2.4), [tanh, layers.relu], strict=True):
+    y, backward = layer(line)
+    axes.plot(line, y, label="y")
+    axes.plot(line, backward(np.ones_like(y)), "--", label="slope: dx when dy = 1")
+    axes.set(title=layer.__name__, xlabel="x")
+axes.legend()
+claim(tanh(np.zeros(1))[1](3.0) == 3, "tanh has slope 1 at zero", tanh(np.zeros(1))[1](1.0))
+
+# %% [markdown]
+r"""
+`backward` is a *closure*: an inner function that remembers the `x` and `y` of the call that made
+it. Call `tanh` twice and you get two backward passes, each with its own memory.
+
+### Your piece: `relu`
+
+Write the ReLU in the same form, for an array of any shape. Replace `raise NotImplementedError` with
+your code, and run the cell. Use operations on whole arrays, with no loop: a comparison such as
+`x > 0` gives an array that multiplies like zeros and ones.
+"""
+
+
+# %% tags=["exercise"]
+def relu(x):  # return y, backward
+    raise NotImplementedError
+
+
+spine.keep("relu")
+
+
+# %% tags=["solution"]
 def relu(x):
     def backward(dy):
         return dy * (x > 0)
@@ -100,15 +150,36 @@ def relu(x):
     return np.maximum(x, 0), backward
 
 
-y, backward = relu(np.array([-2.0, 0.5, 3.0]))
+# %% tags=["mistake"]
+def relu(x):
+    def backward(dy):
+        return dy * (dy > 0)
+
+    return np.maximum(x, 0), backward
+
+
+# %% tags=["mistake"]
+def relu(x):
+    def backward(dy):
+        return dy * (np.maximum(x + 1e-5, 0) - np.maximum(x - 1e-5, 0)) / 2e-5
+
+    return np.maximum(x, 0), backward
+
+
+# %% tags=["mistake"]
+def relu(x):
+    from tinymatch import layers
+
+    return layers.relu(x)
+
+
+# %%
+y, backward = my.relu(np.array([-2.0, 0.5, 3.0]))
 print("y  =", y)
 print("dx =", backward(np.array([10.0, 20.0, 30.0])))
 
 # %% [markdown]
 r"""
-`backward` is a *closure*: an inner function that remembers the `x` and `y` of the call that made
-it. Call `relu` twice and you get two backward passes, each with its own memory.
-
 ### The linear layer
 
 We feed a network $n$ examples at a time, a **batch**, as the rows of a matrix $x$ of shape
@@ -116,7 +187,13 @@ $(n, p)$. A linear layer has **weights** $W$ of shape $(p, q)$ and a **bias** $b
 They are its **parameters**, the numbers that learning changes. Its output has shape $(n, q)$:
 
 $$y = xW + b, \qquad \text{that is,} \qquad y_{ik} = \sum_j x_{ij} W_{jk} + b_k.$$
+"""
 
+# %%
+shapes.linear_layer()
+
+# %% [markdown]
+r"""
 To use equation (1), pick one input number and ask *which outputs it touches, and with what slope*.
 Each answer is a sum of products, which we can write as a matrix product. $W^\top$ is the transpose,
 `W.T`, and the shapes stand underneath.
@@ -135,16 +212,49 @@ The bias $b_k$ touches all of column $k$ too, with slope 1:
 
 $$\mathrm{d}b_k = \sum_i \mathrm{d}y_{ik}.$$
 
-That last line shows a pattern that we shall meet in every lesson. The bias was used $n$ times, once
+That last line shows a pattern that we shall meet again and again. The bias was used $n$ times, once
 for each row, and its gradient is the sum over those uses. **What is copied on the way forward is
 summed on the way back.**
+
+### Your piece: `linear`
+
+Write both passes. A backward pass returns one gradient for each input, in order: here `dx, dW, db`.
 """
 
 
-# %%
+# %% tags=["exercise"]
+def linear(x, W, b):  # (n, p), (p, q), (q,) -> y (n, q), backward
+    raise NotImplementedError
+
+
+spine.keep("linear")
+
+
+# %% tags=["solution"]
 def linear(x, W, b):
     def backward(dy):
-        return dy @ W.T, x.T @ dy, dy.sum(axis=0)  # dx, dW, db: one for each input, in order
+        return dy @ W.T, x.T @ dy, dy.sum(axis=0)
+
+    return x @ W + b, backward
+
+
+# %% tags=["mistake"]
+def linear(x, W, b):
+    def backward(dy):
+        return dy @ W.T, x.T @ dy, dy.mean(axis=0)
+
+    return x @ W + b, backward
+
+
+# %% tags=["mistake"]
+def linear(x, W, b):
+    def backward(dy):
+        dW = np.zeros_like(W)
+        for at in np.ndindex(W.shape):  # a step of 1 is exact, since the layer is linear
+            nudge = np.zeros_like(W)
+            nudge[at] = 1
+            dW[at] = np.sum(dy * (x @ (W + nudge) - x @ W))
+        return dy @ W.T, dW, dy.sum(axis=0)
 
     return x @ W + b, backward
 
@@ -157,17 +267,16 @@ gradients to their `.grad`, so that a layer that was used twice gets the sum of 
 """
 
 # %%
+rng = np.random.default_rng(0)
 theirs = layers.Linear(4, 3, rng).to(dtype=np.float64)  # 4 inputs, 3 outputs, random weights
 x, dy = rng.standard_normal((5, 4)), rng.standard_normal((5, 3))
 W, b = theirs.weight.value, theirs.bias.value
 
-y, backward = linear(x, W, b)
-dx, dW, db = backward(dy)
-their_y, their_backward = theirs(x)
-
-assert np.allclose(y, their_y) and np.allclose(dx, their_backward(dy))
-assert np.allclose(dW, theirs.weight.grad) and np.allclose(db, theirs.bias.grad)
-print("Ours equals the library's.")
+dx, dW, db = my.linear(x, W, b)[1](dy)
+for _ in range(2):
+    theirs(x)[1](dy)
+print("One use gives db =", db.round(3), "and two leave .grad =", theirs.bias.grad.round(3))
+claim(np.allclose(theirs.weight.grad, 2 * dW), "two uses add up", theirs.weight.grad / dW)
 
 # %% [markdown]
 r"""
@@ -187,11 +296,11 @@ from $\mathrm{d}y_i = 2 (y_i - t_i) / n$.
 # %%
 points = np.linspace(-3, 3, 60)[:, None]
 targets = np.sin(points)
-start = [0.5 * rng.standard_normal(shape) for shape in [(1, 12), 12, (12, 1), 1]]
 
 
 def learn(activation, steps):
-    W1, b1, W2, b2 = start
+    rng, linear = np.random.default_rng(0), my.linear
+    W1, b1, W2, b2 = (0.5 * rng.standard_normal(shape) for shape in [(1, 12), 12, (12, 1), 1])
     for _ in range(steps + 1):
         z, first_backward = linear(points, W1, b1)  # forward, first layer to last
         h, activation_backward = activation(z)
@@ -212,13 +321,17 @@ for steps in 0, 30, 1000:
 axes.plot(points, targets, "k:", label="target")
 axes.set(xlabel="input", ylabel="output")
 axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
-assert loss < 0.02
+claim(loss < 0.02, "the loss ends below 0.02", loss)
+
+straight, _ = learn(lambda z: (z, lambda dh: dh), 1000)
+bend = np.abs(np.diff(straight[:, 0], 2)).max()
+claim(bend < 1e-9, "with no activation, the two layers can draw only a straight line", bend)
 
 # %% [markdown]
 r"""
-It learns. Sadly, that is weak evidence that our derivatives are right. Any direction that points
-*roughly* downhill lowers the loss, so a wrong gradient often learns too. Let us drop the square
-from the slope of tanh.
+It learns. Sadly, that is weak evidence that our derivatives are right. A small step in any
+direction that points *roughly* downhill lowers the loss, so a wrong gradient often learns too. Let
+us drop the square from the slope of tanh.
 """
 
 
@@ -230,7 +343,7 @@ def wrong_tanh(x):
 
 before, after = learn(wrong_tanh, 0)[1], learn(wrong_tanh, 1000)[1]
 print(f"With the wrong gradient, the loss still falls from {before:.3f} to {after:.3f}.")
-assert after < before / 10
+claim(after < before / 10, "the wrong gradient still cuts the loss tenfold", (before, after))
 
 # %% [markdown]
 r"""
@@ -243,9 +356,16 @@ function rises. There are two natural ways to do it:
 
 $$\text{forward difference: } \frac{f(x + h) - f(x)}{h}, \qquad
 \text{central difference: } \frac{f(x + h) - f(x - h)}{2h}.$$
+"""
 
-To compare them, we use a **Taylor series**. Near $x$, a smooth function is its value, plus $h$
-times its slope, plus ever smaller corrections from its higher derivatives. On the two sides of $x$,
+# %%
+diagrams.two_differences()
+
+# %% [markdown]
+r"""
+The central one looks closer to the true slope. To see by how much, we use a **Taylor series**. Near
+$x$, a smooth function is its value, plus $h$ times its slope, plus ever smaller corrections from
+its higher derivatives. On the two sides of $x$,
 
 $$f(x + h) = f(x) + h f'(x) + \frac{h^2}{2} f''(x) + \frac{h^3}{6} f'''(x) + \dots$$
 
@@ -288,11 +408,14 @@ for dtype, colour in (np.float32, "C1"), (np.float64, "C0"):
 axes.set(xlabel="step h", ylabel="error in the slope")
 axes.legend(loc="lower left")
 
-assert 1e-6 < steps[errors["central", np.float64].argmin()] < 1e-4
-assert errors["central", np.float64].min() < 1e-10 and errors["central", np.float32].min() > 1e-6
-for name, power in ("forward", 1), ("central", 2):  # from h = 0.01 to h = 0.001
-    assert np.isclose(errors[name, np.float64][44] / errors[name, np.float64][40], 10**power, 0.05)
-assert np.float32(0.2) + np.float32(1e-13) == np.float32(0.2)
+fine, coarse = errors["central", np.float64], errors["central", np.float32]
+best = steps[fine.argmin()]
+claim(1e-6 < best < 1e-4, "the best step in float64 is near 1e-5", best)
+claim(fine.min() < 1e-10, "float64 gets the error below 1e-10", fine.min())
+claim(coarse.min() > 1e-6, "no step gets float32's error below 1e-6", coarse.min())
+for name, factor in ("forward", 10), ("central", 100):  # from h = 0.01 to h = 0.001
+    gain = errors[name, np.float64][44] / errors[name, np.float64][40]
+    claim(np.isclose(gain, factor, 0.05), f"a tenth of the {name} step is {factor}× better", gain)
 
 # %% [markdown]
 r"""
@@ -300,9 +423,9 @@ Each curve is a V. On its right arm the formula's error rules, and the central c
 steeply as the forward ones. On its left arm rounding rules. At the far left, float32 cannot tell
 $x + h$ from $x$ at all, and reports a slope of zero.
 
-In float32 even the best step leaves an error above $10^{-6}$, on the gentlest of functions. Each
-further layer adds its own rounding, and a subtle bug could hide in that noise. So we **train in
-float32**, which is faster, and **check in float64, with central differences and $h = 10^{-5}$**.
+In float32 even the best step leaves an average error above $10^{-6}$, on the gentlest of functions.
+Each further layer adds its own rounding, and a subtle bug could hide in that noise. So we **train
+in float32**, which is faster, and **check in float64, with central differences and $h = 10^{-5}$**.
 
 ## A gradient checker
 
@@ -330,7 +453,7 @@ def numerical_gradient(loss, x, h=1e-5):
 
 def both_gradients(layer, x, r=None):
     y, backward = layer(x)
-    r = rng.standard_normal(y.shape) if r is None else r
+    r = np.random.default_rng(1).standard_normal(y.shape) if r is None else r
     return backward(r), numerical_gradient(lambda x: np.sum(r * layer(x)[0]), x)
 
 
@@ -341,11 +464,11 @@ def relative_error(a, b):
 right = relative_error(*both_gradients(tanh, x))
 wrong = relative_error(*both_gradients(wrong_tanh, x))
 print(f"tanh: {right:.0e}    wrong_tanh: {wrong:.0e}")
-assert right < 1e-8 and wrong > 0.1
+claim(right < 1e-8 and wrong > 0.1, "right and wrong are far apart", (right, wrong))
 
 # %% [markdown]
 r"""
-There is no judgement to make: right and wrong are many powers of ten apart.
+There is no judgement to make here: right and wrong are many powers of ten apart.
 
 Why not train this way, and skip the calculus? Because it takes two forward passes *for each
 number*, and even lesson 4's small network has over 100,000. Backpropagation gets them all in one
@@ -353,7 +476,8 @@ trip.
 
 The library's `check_gradients` is the same idea, with a pass mark of $10^{-6}$. It checks every
 input and parameter, and when one is wrong it tries the usual slips to see which would explain it.
-The report that it returns counts as `True` if the check passed. (We come to its "kinks" below.)
+It is what marked your `linear`. The report that it returns counts as `True` if the check passed.
+(We come to its "kinks" below.)
 """
 
 
@@ -362,9 +486,9 @@ def averaging_linear(x, W, b):
     return x @ W + b, lambda dy: (dy @ W.T, x.T @ dy, dy.mean(axis=0))  # mean, not sum
 
 
-good, bad = check_gradients(linear, x, W, b), check_gradients(averaging_linear, x, W, b)
+good, bad = check_gradients(my.linear, x, W, b), check_gradients(averaging_linear, x, W, b)
 print(good, bad, sep="\n\n")
-assert good and not bad
+claim(bool(good) and not bad, "the first passes and the second fails", (good, bad))
 
 # %% [markdown]
 r"""
@@ -386,13 +510,14 @@ def lazy_shares(x):
     return x / x.sum(), lambda dy: np.zeros_like(x)
 
 
+rng = np.random.default_rng(0)
 positive = rng.uniform(1, 2, 5)
 gaps = {}
 for name, r in ("all ones", np.ones(5)), ("random", rng.standard_normal(5)):
     claimed, measured = both_gradients(lazy_shares, positive, r)
     gaps[name] = np.abs(claimed - measured).max()
     print(f"upstream {name}: the gradients differ by {gaps[name]:.0e}")
-assert gaps["all ones"] < 1e-9 and gaps["random"] > 1e-2
+claim(gaps["all ones"] < 1e-9 < 1e-2 < gaps["random"], "only a random r shows the bug", gaps)
 
 # %% [markdown]
 r"""
@@ -410,6 +535,7 @@ def forgetful_product(x, W):
     return x @ W, lambda dy: (dy @ W, x.T @ dy)  # W where W.T should be
 
 
+rng = np.random.default_rng(0)
 verdicts = {
     "wrong_tanh at zero": check_gradients(wrong_tanh, np.zeros(4)),
     "wrong_tanh at random": check_gradients(wrong_tanh, rng.standard_normal(4)),
@@ -418,11 +544,12 @@ verdicts = {
 }
 for name, report in verdicts.items():
     print(f"{name:<32}{'passes' if report else 'fails'}")
-assert [bool(report) for report in verdicts.values()] == [True, False, True, False]
+passed = [bool(report) for report in verdicts.values()]
+claim(passed == [True, False, True, False], "tidy inputs hide both bugs", passed)
 
 # %% [markdown]
 r"""
-Use random inputs, and give every axis a different size, so that a mixed-up axis cannot even run.
+Use random inputs, and give every axis a different size, so that a mixed-up axis is likely to crash.
 Mind that a newly made layer is tidy too: its biases are all zero.
 
 ### An absolute tolerance
@@ -435,7 +562,7 @@ the sign is wrong, and only the relative error notices.
 claimed, measured = both_gradients(lambda x: (1e-8 * x, lambda dy: -1e-8 * dy), x)
 absolute, relative = np.abs(claimed - measured).max(), relative_error(claimed, measured)
 print(f"absolute error {absolute:.0e}, relative error {relative:.1f}")
-assert absolute < 1e-6 and relative > 1
+claim(absolute < 1e-6 and relative > 1, "only the relative error is large", (absolute, relative))
 
 # %% [markdown]
 r"""
@@ -453,17 +580,17 @@ is wrong. The library's checker notices such points, leaves them out and counts 
 
 # %%
 near_kink = np.array([-1.0, -0.5, 1e-7, 0.5, 1.0])
-claimed, measured = both_gradients(relu, near_kink, np.ones(5))
+claimed, measured = both_gradients(my.relu, near_kink, np.ones(5))
 print("backward:", claimed, "\nmeasured:", measured.round(3))
-report = check_gradients(relu, near_kink)
+report = check_gradients(my.relu, near_kink)
 print(report)
-assert report and report.kinks == 1
+claim(bool(report) and report.kinks == 1, "the check passes, with one kink left out", report)
 
 # %% [markdown]
 r"""
 ## Exercises
 
-Replace each `raise NotImplementedError` and run the cell. Its last line marks your answer.
+These are for practice, and nothing later depends on them. Each cell's last line marks your answer.
 
 ### Exercise 1: swish
 
@@ -504,6 +631,23 @@ def swish(x):
     return x * sigma, lambda dy: dy * sigma
 
 
+# %% tags=["mistake"]
+def swish(x):
+    def f(x):
+        return x / (1 + np.exp(-x))
+
+    return f(x), lambda dy: dy * (f(x + 1e-5) - f(x - 1e-5)) / 2e-5
+
+
+# %% tags=["mistake"]
+swish = layers.swish
+
+
+# %% tags=["mistake"]
+def swish(x):
+    return layers.swish(x)
+
+
 # %% [markdown]
 r"""
 ### Exercise 2: a gain for each column
@@ -538,6 +682,14 @@ def apply_gain(x, gain):
     return x * gain, lambda dy: (dy * gain, (dy * x).mean(axis=0))
 
 
+# %% tags=["mistake"]
+def apply_gain(x, gain):
+    def backward(dy):
+        return dy * gain, numerical_gradient(lambda g: np.sum(dy * x * g), gain)
+
+    return x * gain, backward
+
+
 # %% [markdown]
 r"""
 ### Exercise 3: check every element at once
@@ -570,6 +722,11 @@ def slope_along(loss, x, v):
     return (loss(x + 1e-5 * v) - loss(x)) / 1e-5
 
 
+# %% tags=["mistake"]
+def slope_along(loss, x, v):
+    return (np.exp(x) * v).sum()  # the slope of one particular loss
+
+
 # %% [markdown]
 r"""
 ## Recap
@@ -581,8 +738,19 @@ r"""
 - Check with central differences, in float64, by relative error, on random inputs and with a random
   upstream gradient.
 
-In the library: `layers/linear.py`, `layers/activations.py`, `layers/sequential.py` and
-`checking/`. The command `python -m tinymatch.gradcheck` checks every layer.
+In the library: [`layers/linear.py`](../tinymatch/layers/linear.py),
+[`layers/activations.py`](../tinymatch/layers/activations.py),
+[`layers/sequential.py`](../tinymatch/layers/sequential.py) and
+[`checking/checker.py`](../tinymatch/checking/checker.py). The command
+`python -m tinymatch.gradcheck` checks every layer.
 
+Here is how your network stands. In a terminal, `python -m course.spine` shows the same.
+"""
+
+# %%
+spine.status()
+
+# %% [markdown]
+r"""
 Next: [3. Attention is a soft nearest neighbour](03_attention.ipynb).
 """

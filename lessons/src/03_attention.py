@@ -14,6 +14,8 @@ encoder.
 - see nearest neighbours and kernel density estimation as cases of that one formula;
 - derive the backward pass from the loss to the embeddings.
 
+**You will build** `softmax`, `attention_loss`, `normalise` and `cosine`.
+
 An embedding is a vector of some width $d$. Here we take $d = 2$, so that each is a point in the
 plane and we can see everything. Our support set has three classes of three points each. We keep its
 labels in a table $Y$ with a row for each item: $Y_{ic}$ is 1 if item $i$ is of class $c$, and 0
@@ -26,11 +28,11 @@ from functools import partial
 
 import numpy as np
 
-from course.drawing import panels, regions
+from course import claim, diagrams, spine
+from course.drawing import heatmap, panels, regions
 from course.markers import attention as mark
+from course.spine import my
 from tinymatch import Matching, check_gradients, layers
-
-rng = np.random.default_rng(0)
 
 support = np.array(
     [[2.0, 0.3], [1.0, 0.9], [2.3, -0.9]]  # class 0, blue
@@ -39,6 +41,11 @@ support = np.array(
 )
 labels = np.repeat([0, 1, 2], 3)
 Y = np.eye(3)[labels]  # (items, way)
+
+axes = panels(width=1.8, height=2.8)
+heatmap(axes, Y, "Y", ".0f")
+axes.set(xlabel="class", ylabel="item", xticks=range(3), yticks=range(9))
+claim(Y.sum(axis=1) == 1, "each row has a single 1", Y.sum(axis=1))
 
 # %% [markdown]
 r"""
@@ -89,8 +96,8 @@ def classify(query, alpha):  # (queries, d) -> (queries, way)
 
 q = np.array([[0.7, 1.9]])
 a, P = attention(5 * cosines(q, support)), classify(q, alpha=5)
-assert np.allclose(P, layers.attend(5 * layers.cosine(q, support)[0], Y)[0])  # the library agrees
-assert np.log(np.finfo(np.float32).max) < 90
+theirs, _ = layers.attend(5 * layers.cosine(q, support)[0], Y)
+claim(np.allclose(P, theirs), "the library agrees", (P, theirs))
 
 plane, *bars = panels(4, width=2.6, height=2.7)
 colours = [f"C{label}" for label in labels]
@@ -105,7 +112,7 @@ bars[1].bar(range(9), a[0], color=colours)
 bars[1].set(title="2. attention, α = 5", xlabel="item", xticks=range(9))
 bars[2].bar(range(3), P[0], color=["C0", "C1", "C2"])
 bars[2].set(title="3. probability", xlabel="class", xticks=range(3))
-assert set(np.argsort(-a[0])[:2]) == {1, 3}
+claim(set(np.argsort(-a[0])[:2]) == {1, 3}, "items 1 and 3 get the most attention", a)
 
 # %% [markdown]
 r"""
@@ -133,12 +140,14 @@ for axes, alpha in zip(soft, [1, 5, 100], strict=True):
     regions(axes, partial(classify, alpha=alpha), support, labels, f"α = {alpha}")
 regions(hard, nearest_neighbour, support, labels, "nearest neighbour")
 
-anywhere = rng.uniform(-3, 3, (2000, 2))
-assert np.abs(classify(anywhere, 1e5) - nearest_neighbour(anywhere)).mean() < 0.01
-assert classify(anywhere, 1).max() < 0.75
-stray = support[5:6]
-assert classify(stray, 100).argmax() == 1 and classify(stray, 5).argmax() == 2
-assert np.isclose(Matching().scale.alpha, 20)
+anywhere, stray = np.random.default_rng(0).uniform(-3, 3, (2000, 2)), support[5:6]
+gap = np.abs(classify(anywhere, 1e5) - nearest_neighbour(anywhere)).mean()
+claim(gap < 0.01, "a huge scale gives the nearest neighbour", gap)
+surest = classify(anywhere, 1).max()
+claim(surest < 0.75, "at α = 1 no probability reaches 0.75", surest)
+winners = [classify(stray, alpha).argmax() for alpha in (100, 5)]
+claim(winners == [1, 2], "the stray point is orange at α = 100, and green at α = 5", winners)
+claim(np.isclose(Matching().scale.alpha, 20), "the library starts at 20", Matching().scale.alpha)
 
 # %% [markdown]
 r"""
@@ -198,16 +207,17 @@ def on_circle(x):
     return x / np.linalg.norm(x, axis=1, keepdims=True)
 
 
-assert np.allclose(
-    by_density(anywhere, 1), attention(-squared_distances(anywhere, support) / 2) @ Y
-)
-assert np.allclose(by_density(on_circle(anywhere), 0.5, on_circle(support)), classify(anywhere, 4))
+gap = by_density(anywhere, 1) - attention(-squared_distances(anywhere, support) / 2) @ Y
+claim(np.abs(gap) < 1e-9, "a kernel is attention with distances for scores", gap)
+gap = by_density(on_circle(anywhere), 0.5, on_circle(support)) - classify(anywhere, 4)
+claim(np.abs(gap) < 1e-9, "on the circle, w = 0.5 is the same as α = 4", gap)
 
 rules = {f"kernel, w = {w}": partial(by_density, width=w) for w in (1.2, 0.4)}
 rules |= {f"b = {b} nearest": partial(by_neighbours, b=b) for b in (1, 3)}
 for axes, (title, rule) in zip(panels(4, width=2.6, height=2.8), rules.items(), strict=True):
     regions(axes, rule, support, labels, title)
-assert [rule(stray).argmax() for rule in rules.values()] == [2, 1, 1, 2]
+winners = [rule(stray).argmax() for rule in rules.values()]
+claim(winners == [2, 1, 1, 2], "only the narrow rules call the stray point orange", winners)
 
 # %% [markdown]
 r"""
@@ -231,9 +241,82 @@ we take the mean of their losses.
 
 ## The backward pass
 
-The forward pass ran: *normalise to length 1 → dot products → scale → loss*. We walk back along it,
-with the rule from lesson 2.
+Here is the whole forward pass. We shall walk back along it with the rule from lesson 2, and you
+will write each step. But first comes a piece that it uses inside.
+"""
 
+# %%
+diagrams.head()
+
+# %% [markdown]
+r"""
+### The softmax
+
+Write $a_i = e^{z_i} / Z$, with $Z = \sum_k e^{z_k}$. A score $z_j$ touches $a_i$ by two routes:
+directly, if $i = j$, and through $Z$, whatever $i$ is. With $\delta_{ij}$ standing for 1 if $i = j$
+and 0 otherwise,
+
+$$\frac{\partial a_i}{\partial z_j} = \frac{\delta_{ij} e^{z_i}}{Z} - \frac{e^{z_i}}{Z^2} e^{z_j}
+= a_i (\delta_{ij} - a_j).$$
+
+Now use lesson 2's rule: multiply by $\mathrm{d}a_i$ and sum over $i$. The $\delta_{ij}$ keeps only
+the term with $i = j$:
+
+$$\mathrm{d}z_j = a_j \Big( \mathrm{d}a_j - \sum_i \mathrm{d}a_i a_i \Big).$$
+
+Attention is a fixed budget, so what counts is how an item's gradient compares with the average.
+
+### Your piece: `softmax`
+
+Each row is one query's scores. The forward pass is that of `attention` above. Write it out again,
+since a piece goes into your file, and so cannot lean on the rest of this notebook. It can use `np`,
+the pieces that came before it, and anything else that its own cell defines.
+"""
+
+
+# %% tags=["exercise"]
+def softmax(z):  # (queries, items) -> a (queries, items), backward
+    raise NotImplementedError
+
+
+spine.keep("softmax")
+
+
+# %% tags=["solution"]
+def softmax(z):
+    e = np.exp(z - z.max(axis=1, keepdims=True))
+    a = e / e.sum(axis=1, keepdims=True)
+
+    def backward(da):
+        return a * (da - (da * a).sum(axis=1, keepdims=True))
+
+    return a, backward
+
+
+# %% tags=["mistake"]
+def softmax(z):
+    e = np.exp(z - z.max(axis=1, keepdims=True))
+    a = e / e.sum(axis=1, keepdims=True)
+
+    def backward(da):
+        return da * a * (1 - a)
+
+    return a, backward
+
+
+# %% tags=["mistake"]
+def softmax(z):
+    e = np.exp(z - z.max())
+    a = e / e.sum(axis=1, keepdims=True)
+
+    def backward(da):
+        return a * (da - (da * a).sum(axis=1, keepdims=True))
+
+    return a, backward
+
+
+# %% [markdown]
+r"""
 ### From the loss to the scores
 
 Both terms of $L$ are the log of a sum of exponentials, or **log-sum-exp**. By the chain rule,
@@ -248,19 +331,57 @@ $$\mathrm{d}z_i = a_i - t_i.$$
 
 That is *the attention that the item got, less the attention that it should have got.* Gradient
 descent lowers the score of each wrong item in proportion to how much it fooled us. Since the loss
-is a mean over the queries, the code also divides by their number. The loss is the end of the chain,
-so its upstream gradient, `dloss`, is 1 unless the checker supplies another.
+is a mean over the queries, the code also divides by their number.
+
+### Your piece: `attention_loss`
+
+Return the mean loss, and a backward pass from `dloss` to `dscores`. The loss is the end of the
+chain, so in training `dloss` is 1. Multiply by it all the same, since the checker tries others.
+
+`correct` is True for the items of $T$, and needs no gradient. To leave the other items out of a sum
+or a softmax, give them the score $-\infty$, with `np.where(correct, scores, -np.inf)`. NumPy has a
+log-sum-exp that does not overflow: `np.logaddexp.reduce(scores, axis=1)`. And your `softmax` is
+there to be called, by that name.
 """
 
 
-# %%
-def loss_of(scores, correct):  # both (queries, items); `correct` is True for the items of T
-    true_scores = np.where(correct, scores, -np.inf)  # exp(−∞) = 0 leaves the others out
-    log_sum_exp = np.logaddexp.reduce  # NumPy's own, which does not overflow
-    losses = log_sum_exp(scores, axis=1) - log_sum_exp(true_scores, axis=1)
+# %% tags=["exercise"]
+def attention_loss(scores, correct):  # both (queries, items) -> one number, backward
+    raise NotImplementedError
 
-    def backward(dloss=1.0):
-        return dloss * (attention(scores) - attention(true_scores)) / len(scores)
+
+spine.keep("attention_loss")
+
+
+# %% tags=["solution"]
+def attention_loss(scores, correct):
+    true_scores = np.where(correct, scores, -np.inf)
+    losses = np.logaddexp.reduce(scores, axis=1) - np.logaddexp.reduce(true_scores, axis=1)
+
+    def backward(dloss):
+        return dloss * (softmax(scores)[0] - softmax(true_scores)[0]) / len(scores)
+
+    return losses.mean(), backward
+
+
+# %% tags=["mistake"]
+def attention_loss(scores, correct):
+    true_scores = np.where(correct, scores, -np.inf)
+    losses = np.logaddexp.reduce(scores, axis=1) - np.logaddexp.reduce(true_scores, axis=1)
+
+    def backward(dloss):
+        return dloss * (softmax(scores)[0] - correct) / len(scores)
+
+    return losses.mean(), backward
+
+
+# %% tags=["mistake"]
+def attention_loss(scores, correct):
+    true_scores = np.where(correct, scores, -np.inf)
+    losses = -np.log((softmax(scores)[0] * correct).sum(axis=1))
+
+    def backward(dloss):
+        return dloss * (softmax(scores)[0] - softmax(true_scores)[0]) / len(scores)
 
     return losses.mean(), backward
 
@@ -287,14 +408,12 @@ For one vector, $u = x / \ell$, with length $\ell = \sqrt{\sum_k x_k^2}$. First 
 
 $$\frac{\partial \ell}{\partial x_j} = \frac{2 x_j}{2 \ell} = u_j.$$
 
-Now $x_j$ touches $u_i$ by two routes: directly, if $i = j$, and through $\ell$, always. With
-$\delta_{ij}$ standing for 1 if $i = j$ and 0 otherwise,
+As in the softmax, $x_j$ touches $u_i$ by two routes: directly, if $i = j$, and through $\ell$. So
 
 $$\frac{\partial u_i}{\partial x_j} = \frac{\delta_{ij}}{\ell} - \frac{x_i}{\ell^2} u_j
 = \frac{\delta_{ij} - u_i u_j}{\ell}.$$
 
-Now use lesson 2's rule: multiply by $\mathrm{d}u_i$ and sum over $i$. The $\delta_{ij}$ keeps only
-the term with $i = j$:
+Multiply by $\mathrm{d}u_i$ and sum over $i$:
 
 $$\mathrm{d}x_j = \frac{\mathrm{d}u_j - u_j \sum_i \mathrm{d}u_i u_i}{\ell}, \qquad \text{or} \qquad
 \mathrm{d}x = \frac{\mathrm{d}u - (\mathrm{d}u \cdot u) u}{\ell}.$$
@@ -306,8 +425,28 @@ cannot change a cosine; only turning it can.
 
 
 # %%
+diagrams.turning()
+
+# %% [markdown]
+r"""
+### Your pieces: `normalise` and `cosine`
+
+`normalise` brings each row to length 1. An encoder can give out a row of zeros, so take the length
+as the square root of the sum of squares *plus* `1e-12`.
+"""
+
+
+# %% tags=["exercise"]
+def normalise(x):  # (n, d) -> u (n, d), backward
+    raise NotImplementedError
+
+
+spine.keep("normalise")
+
+
+# %% tags=["solution"]
 def normalise(x):
-    length = np.linalg.norm(x, axis=1, keepdims=True)
+    length = np.sqrt((x * x).sum(axis=1, keepdims=True) + 1e-12)
     u = x / length
 
     def backward(du):
@@ -316,32 +455,91 @@ def normalise(x):
     return u, backward
 
 
-def matching_loss(query, support, alpha, correct):
+# %% tags=["mistake"]
+def normalise(x):
+    length = np.sqrt((x * x).sum(axis=1, keepdims=True) + 1e-12)
+    u = x / length
+
+    def backward(du):
+        return du / length
+
+    return u, backward
+
+
+# %% tags=["mistake"]
+def normalise(x):
+    length = np.sqrt((x * x).sum(axis=1, keepdims=True))
+    u = x / length
+
+    def backward(du):
+        return (du - u * (du * u).sum(axis=1, keepdims=True)) / length
+
+    return u, backward
+
+
+# %% [markdown]
+r"""
+`cosine` calls `normalise` twice, and returns $U V^\top$, with no scale. Its backward pass returns
+`dquery, dsupport`. Chain the backward passes as `learn` did in lesson 2.
+"""
+
+
+# %% tags=["exercise"]
+def cosine(query, support):  # (queries, d), (items, d) -> (queries, items), backward
+    raise NotImplementedError
+
+
+spine.keep("cosine")
+
+
+# %% tags=["solution"]
+def cosine(query, support):
     U, query_backward = normalise(query)
     V, support_backward = normalise(support)
-    cosine = U @ V.T
-    loss, loss_backward = loss_of(alpha * cosine, correct)
 
-    def backward(dloss=1.0):
+    def backward(dcosines):
+        return query_backward(dcosines @ V), support_backward(dcosines.T @ U)
+
+    return U @ V.T, backward
+
+
+# %% tags=["mistake"]
+def cosine(query, support):
+    U, query_backward = normalise(query)
+    V, support_backward = normalise(support)
+
+    def backward(dcosines):
+        return query_backward(dcosines @ V), dcosines.T @ U
+
+    return U @ V.T, backward
+
+
+# %% [markdown]
+r"""
+### The whole head
+
+Only the scale is left. We put it between your two pieces, and check the lot.
+"""
+
+
+# %%
+def matching_loss(query, support, alpha, correct):
+    similarity, cosine_backward = my.cosine(query, support)
+    loss, loss_backward = my.attention_loss(alpha * similarity, correct)
+
+    def backward(dloss):
         dz = loss_backward(dloss)
-        dU, dV, dalpha = alpha * dz @ V, alpha * dz.T @ U, (dz * cosine).sum()
-        return query_backward(dU), support_backward(dV), dalpha
+        dquery, dsupport = cosine_backward(alpha * dz)
+        return dquery, dsupport, (dz * similarity).sum()
 
     return loss, backward
 
 
-queries = rng.standard_normal((4, 2))
-correct = np.array([0, 2, 1, 0])[:, None] == labels
+queries = np.random.default_rng(0).standard_normal((4, 2))
+correct = np.array([0, 2, 1, 0])[:, None] == labels  # (queries, items)
 report = check_gradients(matching_loss, queries, support, 5.0, correct)
 print(report)
-assert report
-
-loss, backward = matching_loss(queries, support, 5.0, correct)
-cosine, cosine_backward = layers.cosine(queries, support)
-their_loss, their_backward = layers.attention_loss(5 * cosine, correct)
-assert np.isclose(loss, their_loss)
-assert all(map(np.allclose, backward()[:2], cosine_backward(5 * their_backward())))
-print("The loss and its gradients equal the library's.")
+claim(bool(report), "the head passes its gradient check", report)
 
 # %% [markdown]
 r"""
@@ -352,7 +550,7 @@ $-\mathrm{d}q$ and $-\mathrm{d}s_i$, the way that gradient descent would move ea
 """
 
 # %%
-dq, dsupport, _ = matching_loss(q, support, 5.0, labels[None] == 0)[1]()
+dq, dsupport, _ = matching_loss(q, support, 5.0, labels[None] == 0)[1](1.0)
 points, pulls = np.vstack([support, q]), -np.vstack([dsupport, dq])
 axes = panels(width=4.4, height=4.2)
 for point in points[[1, 3, 9]]:
@@ -362,49 +560,22 @@ axes.scatter(*support.T, c=colours)
 axes.scatter(*q.T, c="C0", marker="*", s=250, edgecolors="black")
 axes.set(xlim=(-3, 3), ylim=(-3, 3), aspect="equal")
 
-assert np.allclose((points * pulls).sum(axis=1), 0)  # every arrow is at right angles to its point
-assert set(np.argsort(-np.linalg.norm(dsupport, axis=1))[:2]) == {1, 3}
+along, moves = (points * pulls).sum(axis=1), np.linalg.norm(dsupport, axis=1)
+claim(np.abs(along) < 1e-6, "every arrow is at right angles to its point", along)
+claim(set(np.argsort(-moves)[:2]) == {1, 3}, "items 1 and 3 move most", moves)
+
+_, dgreen, _ = matching_loss(q, support, 5.0, labels[None] == 2)[1](1.0)
+moves = np.linalg.norm(dgreen, axis=1)
+claim(a[0, 6:].max() < 0.01 < 0.3 < moves[6:].max(), "a true item moves though ignored", moves)
 
 # %% [markdown]
 r"""
 The query and its blue neighbour turn towards each other. The orange item that stole attention turns
-away. Items that got little attention hardly move. In a real network these points are the encoder's
-outputs, and their gradients are the upstream gradient from which it learns.
+away. Wrong items that got little attention hardly move. The true class is different: had we called
+this query green, the green items would be pulled hard, although it ignores them. In a real network
+these points are the encoder's outputs, and their gradients are the upstream gradient from which it
+learns.
 
-### The softmax by itself
-
-The log-sum-exp spared us the softmax's own backward pass, but lesson 8 will need it. Write
-$a_i = e^{z_i} / Z$, with $Z = \sum_k e^{z_k}$. Once again there are two routes, the direct one and
-the one through $Z$:
-
-$$\frac{\partial a_i}{\partial z_j} = \frac{\delta_{ij} e^{z_i}}{Z} - \frac{e^{z_i}}{Z^2} e^{z_j}
-= a_i (\delta_{ij} - a_j).$$
-
-Multiply by $\mathrm{d}a_i$ and sum over $i$:
-
-$$\mathrm{d}z_j = a_j \Big( \mathrm{d}a_j - \sum_i \mathrm{d}a_i a_i \Big).$$
-
-Attention is a fixed budget, so what counts is how an item's gradient compares with the average.
-"""
-
-
-# %%
-def softmax(z):
-    a = attention(z)
-
-    def backward(da):
-        return a * (da - (da * a).sum(axis=1, keepdims=True))
-
-    return a, backward
-
-
-z, da = rng.standard_normal((2, 4, 9))
-report = check_gradients(softmax, z)
-print(report)
-assert report and np.allclose(softmax(z)[1](da), layers.softmax(z)[1](da))
-
-# %% [markdown]
-r"""
 ## Exercises
 
 ### Exercise 1: learn through a kernel
@@ -450,20 +621,31 @@ def kernel_scores(query, support):
     return -(difference**2).sum(axis=2), backward
 
 
+# %% tags=["mistake"]
+kernel_scores = layers.squared_euclidean
+
+
+# %% tags=["mistake"]
+def kernel_scores(query, support):
+    scores, backward = layers.squared_euclidean(query, support)
+    return scores, lambda dz: backward(dz)
+
+
 # %% [markdown]
 r"""
 ### Exercise 2: learn the scale
 
 A gradient step could make $\alpha$ negative, and then the query would attend to what it resembles
-least. So the library learns $\log \alpha$ instead. Write the backward pass of steps 2 and 3 with
-such a scale, from the probabilities back to `dcosine, dlog_alpha`.
+least. So the library learns $\log \alpha$ instead. Given a table of cosines, `similarity`, write
+the backward pass of steps 2 and 3 with such a scale, from the probabilities back to
+`dsimilarity, dlog_alpha`.
 """
 
 
 # %% tags=["exercise"]
-def vote(cosine, log_alpha, Y):
+def vote(similarity, log_alpha, Y):
     alpha = np.exp(log_alpha)
-    a, softmax_backward = softmax(alpha * cosine)  # (queries, items)
+    a, softmax_backward = layers.softmax(alpha * similarity)  # (queries, items)
 
     def backward(dP):  # (queries, way)
         raise NotImplementedError
@@ -475,27 +657,39 @@ mark.vote(vote)
 
 
 # %% tags=["solution"]
-def vote(cosine, log_alpha, Y):
+def vote(similarity, log_alpha, Y):
     alpha = np.exp(log_alpha)
-    a, softmax_backward = softmax(alpha * cosine)
+    a, softmax_backward = layers.softmax(alpha * similarity)
 
     def backward(dP):
         dz = softmax_backward(dP @ Y.T)  # P = a Y is a linear layer with fixed weights
-        dalpha = (dz * cosine).sum()
+        dalpha = (dz * similarity).sum()
         return alpha * dz, alpha * dalpha  # the slope of α = exp(log α) is α
 
     return a @ Y, backward
 
 
 # %% tags=["mistake"]
-def vote(cosine, log_alpha, Y):
-    a, softmax_backward = softmax(np.exp(log_alpha) * cosine)
+def vote(similarity, log_alpha, Y):
+    a, softmax_backward = layers.softmax(np.exp(log_alpha) * similarity)
 
     def backward(dP):
         dz = softmax_backward(dP @ Y.T)
-        return np.exp(log_alpha) * dz, (dz * cosine).sum()
+        return np.exp(log_alpha) * dz, (dz * similarity).sum()
 
     return a @ Y, backward
+
+
+# %% tags=["mistake"]
+def vote(similarity, log_alpha, Y):
+    alpha = np.exp(log_alpha)
+    P, attend_backward = layers.attend(alpha * similarity, Y)
+
+    def backward(dP):
+        dz = attend_backward(dP)
+        return alpha * dz, alpha * (dz * similarity).sum()
+
+    return P, backward
 
 
 # %% [markdown]
@@ -508,8 +702,18 @@ r"""
 - The gradient of the scores is the attention given less the attention deserved.
 - Through a cosine, gradients turn vectors and never point along them.
 
-In the library: `layers/similarity.py`, `softmax.py`, `scale.py`, `attention.py` and `loss.py`. Its
-arrays have one more axis in front, so that several tasks can run at once.
+In the library: [`layers/similarity.py`](../tinymatch/layers/similarity.py),
+[`layers/softmax.py`](../tinymatch/layers/softmax.py),
+[`layers/scale.py`](../tinymatch/layers/scale.py),
+[`layers/attention.py`](../tinymatch/layers/attention.py) and
+[`layers/loss.py`](../tinymatch/layers/loss.py). Its arrays have one more axis in front, so that
+several tasks can run at once.
+"""
 
+# %%
+spine.status()
+
+# %% [markdown]
+r"""
 Next we build the encoder: [4. Convolution and pooling](04_convolution.ipynb).
 """

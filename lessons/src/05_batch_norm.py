@@ -5,14 +5,16 @@ r"""
 Each layer of a network multiplies the size of its input by some factor, and over many layers the
 factors compound. **Batch normalisation** (Ioffe and Szegedy, 2015) stops that, by resetting the
 mean and spread of each channel after each layer. It is the first layer we meet in which the
-examples of a batch affect one another. That makes its backward pass the hardest of the course, and
-its misuse the easiest way to report an accuracy that you do not have.
+examples of a batch affect one another. That makes its backward pass a tangled one, and its misuse
+an easy way to report an accuracy that you do not have.
 
 **After this lesson you will be able to**
 
 - derive batch norm's backward pass step by step, and again in one line;
 - say why it behaves differently in training and in evaluation;
 - show how batch statistics let queries see each other, and test that they do not.
+
+**You will build** `batch_norm`, and then the whole encoder: `block`, `new_network` and `embed`.
 """
 
 # %% tags=["settings"]
@@ -27,12 +29,12 @@ from dataclasses import replace
 import numpy as np
 
 import tinymatch
+from course import claim, diagrams, progress, shapes, spine
 from course.drawing import flow, panels
 from course.markers import batch_norm as mark
+from course.spine import my
 from data_tools import load_episode
 from tinymatch import backend, check_gradients, layers
-
-rng = np.random.default_rng(0)
 
 # %% [markdown]
 r"""
@@ -53,14 +55,22 @@ and shift $\beta$:
 $$\sigma = \sqrt{v + \epsilon}, \qquad \hat{x}_i = \frac{c_i}{\sigma}, \qquad
 y_i = \gamma \hat{x}_i + \beta.$$
 
-So $\hat{x}$ has mean 0 and variance 1, whatever came in. The network can still have any mean and
-spread it likes, but each is now set by one number, and not by all the weights that came before.
+So $\hat{x}$ has mean 0 and variance 1, unless the input barely varies: its variance is really
+$v / (v + \epsilon)$, and a constant channel comes out as zeros. The network can still have any mean
+and spread it likes, but each is now set by one number, and not by all the weights that came before.
+"""
 
+# %%
+shapes.shared_statistics()
+
+# %% [markdown]
+r"""
 Here is what that buys. We pass random data through twelve layers with ReLUs, with weights of three
 different sizes.
 """
 
 # %%
+rng = np.random.default_rng(0)
 stacks, last = panels(2, width=4.2, sharey=True), {}
 for axes, normalised in zip(stacks, [False, True], strict=True):
     for size in 0.08, 0.18, 0.4:
@@ -77,8 +87,8 @@ for axes, normalised in zip(stacks, [False, True], strict=True):
 stacks[0].set_ylabel("standard deviation of the output")
 stacks[1].legend()
 
-assert last[False, 0.08] < 1e-3 and last[False, 0.4] > 1e3
-assert all(0.5 < last[True, size] < 0.7 for size in (0.08, 0.18, 0.4))
+claim(last[False, 0.08] < 1e-3 and last[False, 0.4] > 1e3, "the signal dies or explodes", last)
+claim([0.5 < last[True, size] < 0.7 for size in (0.08, 0.18, 0.4)], "batch norm holds it", last)
 
 # %% [markdown]
 r"""
@@ -93,8 +103,9 @@ $$\mathrm{d}\beta = \sum_i \mathrm{d}y_i, \qquad
 \mathrm{d}\gamma = \sum_i \mathrm{d}y_i \hat{x}_i.$$
 
 The input is harder, because changing $x_i$ also changes $\mu$ and $\sigma$, and so changes *every*
-output. When a formula is tangled, draw it as a graph of small steps. Then go through the boxes from
-right to left. Each box's gradient is a sum with one term for each arrow that leaves it.
+output of its channel. When a formula is tangled, draw it as a graph of small steps. Then go through
+the boxes from right to left. Each box's gradient is a sum with one term for each arrow that leaves
+it.
 """
 
 # %%
@@ -156,10 +167,14 @@ def batch_norm_long(x, gamma, beta):
     return gamma * x_hat + beta, backward
 
 
+rng = np.random.default_rng(0)
 x, gamma, beta = 3 * rng.standard_normal((7, 4)) + 2, rng.uniform(0.5, 2, 4), rng.standard_normal(4)
 report = check_gradients(batch_norm_long, x, gamma, beta)
 print(report)
-assert report
+claim(bool(report), "the long way passes its gradient check", report)
+
+variances = [batch_norm_long(size * x, 1, 0)[0].var() for size in (1e3, 1, 1e-4, 0)]
+claim(np.allclose(variances, [1, 1, 0, 0], atol=0.01), "only a faint x keeps x̂ small", variances)
 
 # %% [markdown]
 r"""
@@ -184,47 +199,22 @@ finishes the job:
 
 $$\boxed{\mathrm{d}x_i = \frac{\gamma}{\sigma} \Big( \mathrm{d}y_i - \frac{\mathrm{d}\beta}{m} -
 \hat{x}_i \frac{\mathrm{d}\gamma}{m} \Big)}$$
-"""
 
-
-# %%
-def batch_norm(x, gamma, beta):
-    m = len(x)
-    sigma = np.sqrt(x.var(axis=0) + 1e-5)
-    x_hat = (x - x.mean(axis=0)) / sigma
-
-    def backward(dy):
-        dgamma, dbeta = (dy * x_hat).sum(axis=0), dy.sum(axis=0)
-        return gamma / sigma * (dy - dbeta / m - x_hat * dgamma / m), dgamma, dbeta
-
-    return gamma * x_hat + beta, backward
-
-
-theirs = layers.BatchNorm(4).to(dtype=np.float64)
-theirs.gamma.value[...], theirs.beta.value[...] = gamma, beta
-their_y, their_backward = theirs(x, training=True)
-dy = rng.standard_normal(x.shape)
-their_gradients = their_backward(dy), theirs.gamma.grad, theirs.beta.grad
-for version in batch_norm_long, batch_norm:
-    y, backward = version(x, gamma, beta)
-    assert np.allclose(y, their_y) and all(map(np.allclose, backward(dy), their_gradients))
-print("The long way, the short way and the library agree.")
-
-# %% [markdown]
-r"""
 ### What the formula says
 
 If $\mu$ and $\sigma$ were constants, we should have only the first term,
 $\frac{\gamma}{\sigma} \mathrm{d}y_i$. The other two take away what batch norm would undo. Shifting
 all the inputs changes no output, so the gradient's mean is removed. Stretching them changes no
-output, so the part proportional to $\hat{x}$ is removed, as it was for the cosine in lesson 3.
+output (but for $\epsilon$), so the part proportional to $\hat{x}$ is removed, as it was for the
+cosine in lesson 3.
 
 In a picture: plot $\mathrm{d}y$ against $\hat{x}$, and fit a straight line. Only what the line
 fails to explain gets through, multiplied by $\gamma / \sigma$.
 """
 
 # %%
-x_hat, backward = batch_norm(rng.standard_normal((60, 1)), 1.0, 0.0)
+rng = np.random.default_rng(0)
+x_hat, backward = batch_norm_long(rng.standard_normal((60, 1)), 1.0, 0.0)
 upstream = 1.5 + 0.8 * x_hat + 0.4 * rng.standard_normal(x_hat.shape)
 dx, dgamma, dbeta = backward(upstream)
 
@@ -237,15 +227,18 @@ after.axhline(0, color="C3")
 after.set(title="dx: what is left", xlabel="x̂")
 
 line = np.polyfit(x_hat[:, 0], upstream[:, 0], 1)
-assert np.allclose(line, [dgamma[0] / 60, dbeta[0] / 60], atol=1e-3)  # it is the best-fitting line
-assert abs(dx.sum()) < 1e-9 and np.allclose(backward(np.ones_like(dx))[0], 0)
+claim(np.allclose(line, [dgamma[0] / 60, dbeta[0] / 60], atol=1e-3), "no line fits better", line)
+claim(abs(dx.sum()) < 1e-9, "the dx add up to zero", dx.sum())
+from_ones = backward(np.ones_like(dx))[0]
+claim(np.abs(from_ones) < 1e-9, "an upstream gradient of all ones gives dx = 0", from_ones)
 
 # %% [markdown]
 r"""
-Two things follow from that last assertion. The $\mathrm{d}x_i$ add up to zero, and that sum is the
-gradient of a bias in the layer before. Such a bias could never learn, which is why our convolutions
-have none. And an upstream gradient of all ones gives $\mathrm{d}x = 0$, so a check that used one
-would pass a backward pass that did nothing, as lesson 2 warned.
+Two things follow from the last two claims. The $\mathrm{d}x_i$ add up to zero, and that sum is the
+gradient of a bias in the layer before. While batch statistics are in use, such a bias can never
+learn, which is why our convolutions have none. And an upstream gradient of all ones gives
+$\mathrm{d}x = 0$, so a check that used one would pass a backward pass that did nothing, as lesson 2
+warned.
 
 ## Training and evaluation
 
@@ -258,19 +251,116 @@ v_\text{run} \leftarrow v_\text{run} + 0.1 \Big( \frac{m}{m - 1} v - v_\text{run
 
 (A sample lies a little closer to its own mean than to the true one, and $m / (m - 1)$ makes up for
 that.) In **evaluation mode** the layer uses these in place of the batch's. They are constants, so
-the backward pass is then just $\mathrm{d}x = \frac{\gamma}{\sigma} \mathrm{d}y$.
+the backward pass is then just $\mathrm{d}x = \frac{\gamma}{\sigma} \mathrm{d}y$, with
+$\mathrm{d}\gamma$ and $\mathrm{d}\beta$ as before.
 
-In the library the mode is an argument: `layer(x, training=True)`. Below, a new layer is fed batches
-with mean 3 and variance 4.
+### Your piece: `batch_norm`
+
+Write both modes, with the boxed formula for training. `running` has shape $(2, C)$: row 0 is the
+running mean, and row 1 the running variance. In training, update it *in place*, as in
+`running[0] += ...`, since the caller keeps that array. The backward pass returns
+`dx, dgamma, dbeta`.
+"""
+
+
+# %% tags=["exercise"]
+def batch_norm(x, gamma, beta, running, training):  # x (m, C) -> y (m, C), backward
+    raise NotImplementedError
+
+
+spine.keep("batch_norm")
+
+
+# %% tags=["solution"]
+def batch_norm(x, gamma, beta, running, training):
+    m = len(x)
+    mean, variance = (x.mean(axis=0), x.var(axis=0)) if training else running
+    if training:
+        running[0] += 0.1 * (mean - running[0])
+        running[1] += 0.1 * (m / (m - 1) * variance - running[1])
+    sigma = np.sqrt(variance + 1e-5)
+    x_hat = (x - mean) / sigma
+
+    def backward(dy):
+        dgamma, dbeta = (dy * x_hat).sum(axis=0), dy.sum(axis=0)
+        if training:  # x also moved the mean and the variance
+            dy = dy - dbeta / m - x_hat * (dgamma / m)
+        return dy * (gamma / sigma), dgamma, dbeta
+
+    return gamma * x_hat + beta, backward
+
+
+# %% tags=["mistake"]
+def batch_norm(x, gamma, beta, running, training):
+    m = len(x)
+    mean, variance = (x.mean(axis=0), x.var(axis=0)) if training else running
+    if training:
+        running[0] += 0.1 * (mean - running[0])
+        running[1] += 0.1 * (m / (m - 1) * variance - running[1])
+    sigma = np.sqrt(variance + 1e-5)
+    x_hat = (x - mean) / sigma
+
+    def backward(dy):
+        dgamma, dbeta = (dy * x_hat).sum(axis=0), dy.sum(axis=0)
+        if training:
+            dy = dy - dbeta / m
+        return dy * (gamma / sigma), dgamma, dbeta
+
+    return gamma * x_hat + beta, backward
+
+
+# %% tags=["mistake"]
+def batch_norm(x, gamma, beta, running, training):
+    m = len(x)
+    mean, variance = x.mean(axis=0), x.var(axis=0)
+    if training:
+        running[0] += 0.1 * (mean - running[0])
+        running[1] += 0.1 * (m / (m - 1) * variance - running[1])
+    sigma = np.sqrt(variance + 1e-5)
+    x_hat = (x - mean) / sigma
+
+    def backward(dy):
+        dgamma, dbeta = (dy * x_hat).sum(axis=0), dy.sum(axis=0)
+        if training:
+            dy = dy - dbeta / m - x_hat * (dgamma / m)
+        return dy * (gamma / sigma), dgamma, dbeta
+
+    return gamma * x_hat + beta, backward
+
+
+# %% tags=["mistake"]
+def batch_norm(x, gamma, beta, running, training):
+    m = len(x)
+    mean, variance = (x.mean(axis=0), x.var(axis=0)) if training else running
+    if training:
+        running = running.copy()
+        running[0] += 0.1 * (mean - running[0])
+        running[1] += 0.1 * (m / (m - 1) * variance - running[1])
+    sigma = np.sqrt(variance + 1e-5)
+    x_hat = (x - mean) / sigma
+
+    def backward(dy):
+        dgamma, dbeta = (dy * x_hat).sum(axis=0), dy.sum(axis=0)
+        if training:
+            dy = dy - dbeta / m - x_hat * (dgamma / m)
+        return dy * (gamma / sigma), dgamma, dbeta
+
+    return gamma * x_hat + beta, backward
+
+
+# %% [markdown]
+r"""
+Below, the running statistics start at 0 and 1, and the layer is fed batches with mean 3 and
+variance 4.
 """
 
 # %%
-norm, history = layers.BatchNorm(1).to(dtype=np.float64), []
+rng, running, history = np.random.default_rng(0), np.array([[0.0], [1.0]]), []
+norm = my.batch_norm
 for _ in range(80):
     batch = 3 + 2 * rng.standard_normal((64, 1))
-    norm(batch, training=True)
-    running = norm.running_mean.value[0], norm.running_variance.value[0]
-    history.append([[batch.mean(), batch.var()], running])
+    norm(batch, np.ones(1), np.zeros(1), running, True)
+    history.append([[batch.mean(), batch.var()], running[:, 0].copy()])
 
 history = np.array(history)  # (batches, batch's own or running, mean or variance)
 for k, axes in enumerate(panels(2, width=4, height=2.6)):
@@ -278,76 +368,298 @@ for k, axes in enumerate(panels(2, width=4, height=2.6)):
     axes.plot(history[:, 1, k], label="running")
     axes.set(title=["mean", "variance"][k], xlabel="batch")
 axes.legend()
-
-assert np.allclose(running, [3, 4], atol=0.6)
-assert np.allclose(
-    norm(batch, training=False)[0], (batch - running[0]) / np.sqrt(running[1] + 1e-5)
-)
+claim(np.allclose(running[:, 0], [3, 4], atol=0.6), "they arrive near 3 and 4", running[:, 0])
 
 # %% [markdown]
 r"""
 The running statistics take some tens of batches to arrive. If a model looks fine in training and
-hopeless in evaluation after only a few steps, this lag is the first thing to suspect.
+hopeless in evaluation after only a few steps, suspect this lag.
 
+## Your encoder
+
+You now have all four layers of lesson 4's block. What is left is joining them up.
+
+### Your piece: `block`
+
+Call the four forward passes in order, and their backward passes in reverse. Batch norm wants a row
+for each pixel, so reshape going in and coming out, in both directions. The backward pass returns
+`dx, dW, dgamma, dbeta`.
+"""
+
+# %%
+diagrams.block()
+conv, relu, max_pool = my.conv, my.relu, my.max_pool  # so that you can try your code here
+
+
+# %% tags=["exercise"]
+def block(x, W, gamma, beta, running, training):  # -> y, backward
+    raise NotImplementedError
+
+
+spine.keep("block")
+
+
+# %% tags=["solution"]
+def block(x, W, gamma, beta, running, training):
+    z, conv_backward = conv(x, W)
+    rows, norm_backward = batch_norm(z.reshape(-1, len(gamma)), gamma, beta, running, training)
+    h, relu_backward = relu(rows.reshape(z.shape))
+    y, pool_backward = max_pool(h)
+
+    def backward(dy):
+        drows = relu_backward(pool_backward(dy)).reshape(rows.shape)
+        dz, dgamma, dbeta = norm_backward(drows)
+        dx, dW = conv_backward(dz.reshape(z.shape))
+        return dx, dW, dgamma, dbeta
+
+    return y, backward
+
+
+# %% tags=["mistake"]
+def block(x, W, gamma, beta, running, training):
+    z, conv_backward = conv(x, W)
+    rows, norm_backward = batch_norm(z.reshape(-1, len(gamma)), gamma, beta, running, True)
+    h, relu_backward = relu(rows.reshape(z.shape))
+    y, pool_backward = max_pool(h)
+
+    def backward(dy):
+        drows = relu_backward(pool_backward(dy)).reshape(rows.shape)
+        dz, dgamma, dbeta = norm_backward(drows)
+        dx, dW = conv_backward(dz.reshape(z.shape))
+        return dx, dW, dgamma, dbeta
+
+    return y, backward
+
+
+# %% tags=["mistake"]
+def block(x, W, gamma, beta, running, training):
+    z, conv_backward = conv(x, W)
+    rows, norm_backward = batch_norm(z.reshape(-1, len(gamma)), gamma, beta, running, training)
+    h, relu_backward = relu(rows.reshape(z.shape))
+    y, pool_backward = max_pool(h)
+
+    def backward(dy):
+        drows = relu_backward(pool_backward(dy)).reshape(rows.shape)
+        dz, dgamma, dbeta = norm_backward(drows)
+        dx, dW = conv_backward(dz.reshape(z.shape))
+        return dx, dW, dbeta, dgamma
+
+    return y, backward
+
+
+# %% [markdown]
+r"""
+### Your piece: `new_network`
+
+We keep everything that the network knows in one dictionary of arrays, `net`. For each block $k$
+from 0 to 3 it has four, and it has one more for lesson 3's scale.
+
+| Name | Shape | It starts as |
+|---|---|---|
+| `"W0"` | (3, 3, 1, width) | random: `0.03 * rng.standard_normal(shape)` |
+| `"W1"` to `"W3"` | (3, 3, width, width) | the same |
+| `"gamma0"` to `"gamma3"` | (width,) | ones |
+| `"beta0"` to `"beta3"` | (width,) | zeros |
+| `"running0"` to `"running3"` | (2, width) | a row of zeros, and a row of ones |
+| `"log_alpha"` | () | $\log 20$ |
+
+The filters are random so that they differ: equal filters would get equal gradients, and stay equal.
+We learn $\log \alpha$ in place of $\alpha$, so that no step can make the scale negative. Make each
+entry float32, with `np.array(value, np.float32)`. A name is easily made as `f"W{k}"`.
+"""
+
+
+# %% tags=["exercise"]
+def new_network(rng, width):  # -> net, a dictionary of 17 float32 arrays
+    raise NotImplementedError
+
+
+spine.keep("new_network")
+
+
+# %% tags=["solution"]
+def new_network(rng, width):
+    net = {"log_alpha": np.log(20)}
+    for k in range(4):
+        channels = 1 if k == 0 else width
+        net[f"W{k}"] = 0.03 * rng.standard_normal((3, 3, channels, width))
+        net[f"gamma{k}"] = np.ones(width)
+        net[f"beta{k}"] = np.zeros(width)
+        net[f"running{k}"] = np.stack([np.zeros(width), np.ones(width)])
+    return {name: np.array(value, np.float32) for name, value in net.items()}
+
+
+# %% tags=["mistake"]
+def new_network(rng, width):
+    net = {"log_alpha": np.log(20)}
+    for k in range(4):
+        channels = 1 if k == 0 else width
+        net[f"W{k}"] = 0.03 * rng.standard_normal((3, 3, channels, width))
+        net[f"gamma{k}"] = np.zeros(width)
+        net[f"beta{k}"] = np.zeros(width)
+        net[f"running{k}"] = np.stack([np.zeros(width), np.ones(width)])
+    return {name: np.array(value, np.float32) for name, value in net.items()}
+
+
+# %% tags=["mistake"]
+def new_network(rng, width):
+    net = {"log_alpha": np.log(20)}
+    for k in range(4):
+        channels = 1 if k == 0 else width
+        net[f"W{k}"] = 0.03 * np.random.default_rng(0).standard_normal((3, 3, channels, width))
+        net[f"gamma{k}"] = np.ones(width)
+        net[f"beta{k}"] = np.zeros(width)
+        net[f"running{k}"] = np.stack([np.zeros(width), np.ones(width)])
+    return {name: np.array(value, np.float32) for name, value in net.items()}
+
+
+# %% [markdown]
+r"""
+### Your piece: `embed`
+
+Run the four blocks, each with its own arrays from `net`, and keep their backward passes in a list.
+One pixel is left, so flatten the output to (n, width).
+
+Nobody needs the gradient of the images. So this backward pass returns a dictionary, `grads`, with
+the gradient of each `W`, `gamma` and `beta` under that array's name: twelve in all.
+"""
+
+
+# %% tags=["exercise"]
+def embed(net, images, training):  # (n, 28, 28, 1) -> embeddings (n, width), backward
+    raise NotImplementedError
+
+
+spine.keep("embed")
+
+
+# %% tags=["solution"]
+def embed(net, images, training):
+    x, backwards = images, []
+    for k in range(4):
+        W, gamma, beta = net[f"W{k}"], net[f"gamma{k}"], net[f"beta{k}"]
+        x, block_backward = block(x, W, gamma, beta, net[f"running{k}"], training)
+        backwards.append(block_backward)
+
+    def backward(dembeddings):
+        dx, grads = dembeddings.reshape(x.shape), {}
+        for k in reversed(range(4)):
+            dx, grads[f"W{k}"], grads[f"gamma{k}"], grads[f"beta{k}"] = backwards[k](dx)
+        return grads
+
+    return x.reshape(len(x), -1), backward
+
+
+# %% tags=["mistake"]
+def embed(net, images, training):
+    x, backwards = images, []
+    for k in range(4):
+        W, gamma, beta = net[f"W{k}"], net[f"gamma{k}"], net[f"beta{k}"]
+        x, block_backward = block(x, W, gamma, beta, net["running0"], training)
+        backwards.append(block_backward)
+
+    def backward(dembeddings):
+        dx, grads = dembeddings.reshape(x.shape), {}
+        for k in reversed(range(4)):
+            dx, grads[f"W{k}"], grads[f"gamma{k}"], grads[f"beta{k}"] = backwards[k](dx)
+        return grads
+
+    return x.reshape(len(x), -1), backward
+
+
+# %% tags=["mistake"]
+def embed(net, images, training):
+    x, backwards = images, []
+    for k in range(4):
+        W, gamma, beta = net[f"W{k}"], net[f"gamma{k}"], net[f"beta{k}"]
+        x, block_backward = block(x, W, gamma, beta, net[f"running{k}"], training)
+        backwards.append(block_backward)
+
+    def backward(dembeddings):
+        dx, grads = dembeddings.reshape(x.shape), {}
+        for k in reversed(range(4)):
+            dx, grads[f"W{k}"], grads[f"beta{k}"], grads[f"gamma{k}"] = backwards[k](dx)
+        return grads
+
+    return x.reshape(len(x), -1), backward
+
+
+# %%
+config = tinymatch.Config().replace(dataset=DATASET, path=DATA_PATH, backend=BACKEND)
+data = tinymatch.load_dataset(config)
+
+net = my.new_network(np.random.default_rng(0), 24)
+embeddings, backward = my.embed(net, data.train.items[:10] / np.float32(255), True)
+grads = backward(np.ones_like(embeddings))
+print(f"Ten drawings give embeddings of shape {embeddings.shape}.")
+print(f"One backward pass gives {sum(grad.size for grad in grads.values()):,} gradients.")
+
+# %% [markdown]
+r"""
 ## How queries leak into each other
 
 Suppose that we forget to switch modes, and test with batch statistics. Nothing crashes, and the
 accuracy may even go up. Here is how, in the smallest case.
 
 Class 0 gives numbers around −0.5 and class 1 around +0.5, each spread in a bell curve with a
-standard deviation of 1. They overlap, so the best that anyone can do with one number is to look at
-its sign, which is right 69% of the time. Now test in batches of two, and take the sign *after*
-normalising each batch.
+standard deviation of 1. They overlap, and with the classes equally likely, the best that anyone can
+do with one number is to look at its sign. That is right 69% of the time. Now test in batches of
+two, and take the sign *after* normalising each batch.
 """
 
 
 # %%
-def accuracy_of_sign(classes, use_batch_statistics):  # classes is (2, batches): a column a batch
+rng = np.random.default_rng(0)
+
+
+def accuracy(classes, use_batch_statistics, threshold=0):  # (2, batches): a column is a batch
     values = classes - 0.5 + rng.standard_normal(classes.shape)
     if use_batch_statistics:
-        values, _ = batch_norm(values, 1.0, 0.0)
-    return np.mean((values > 0) == classes)
+        values, _ = batch_norm_long(values, 1.0, 0.0)
+    return np.mean((values > threshold) == classes)
 
 
 first = rng.integers(2, size=100_000)
 one_of_each, two_alike = np.stack([first, 1 - first]), np.stack([first, first])
 results = {
-    "each query by itself": accuracy_of_sign(one_of_each, False),
-    "batch statistics, one query of each class": accuracy_of_sign(one_of_each, True),
-    "batch statistics, both of one class": accuracy_of_sign(two_alike, True),
+    "each query by itself": accuracy(one_of_each, False),
+    "batch statistics, one query of each class": accuracy(one_of_each, True),
+    "batch statistics, both of one class": accuracy(two_alike, True),
 }
-for name, accuracy in results.items():
-    print(f"{accuracy:.0%}  {name}")
-assert np.allclose(list(results.values()), [0.69, 0.76, 0.50], atol=0.01)
+for name, share in results.items():
+    print(f"{share:.0%}  {name}")
+shares = list(results.values())
+claim(np.allclose(shares, [0.69, 0.76, 0.50], atol=0.01), "they are 69%, 76% and 50%", shares)
+others = [accuracy(one_of_each, False, threshold) for threshold in (-1, -0.4, 0.4, 1)]
+claim(max(others) < shares[0], "no other threshold beats the sign", others)
 
 # %% [markdown]
 r"""
-We have beaten the best possible score! After normalising, the larger of the two numbers is always
-positive and the smaller negative. So the model is now answering an easier question, "which of these
-two is class 1?", and exploiting the fact that the test has one of each. Take that fact away, and it
-falls to guessing.
+We have beaten the best score that one query allows! After normalising, the larger of the two
+numbers is always positive and the smaller negative. So the model is now answering an easier
+question, "which of these two is class 1?", and exploiting the fact that the test has one of each.
+Take that fact away, and it falls to guessing.
 
-Few-shot test episodes are built in just this way, with the same number of queries from every class.
-Real users make no such promise. (Methods that look at all the queries together on purpose are
-called *transductive*. They answer a different question, and their scores should not be compared
-with ours.)
+Few-shot test episodes are usually built in just this way, with the same number of queries from
+every class. Real users make no such promise. (Methods that look at all the queries together on
+purpose are called *transductive*. They answer a different question, and their scores should not be
+compared with ours.)
 
-The leak is there in a real network too. We train a small one with `tinymatch.fit`, the training
-loop that the next lesson opens up. (Unlike lesson 1's `Classifier.fit`, it changes the weights. A
-`Config` holds its settings, and `data.val` has characters that it does not train on.) Then we fix a
-support set and one query, and ask what probability the model gives to that query's true class. We
-ask twelve times, changing only which four other queries share its batch, and we do that for eight
-queries.
+The leak is there in a real network too. We train a small one of the library's with `tinymatch.fit`,
+a loop like the one that you will write next. (Unlike lesson 1's `Classifier.fit`, it changes the
+weights. A `Config` holds its settings, and `data.val` has characters that it does not train on.)
+Then we fix a support set and one query, and ask what probability the model gives to that query's
+true class. We ask twelve times, changing only which four other queries share its batch, and we do
+that for eight queries.
 """
 
 # %%
-config = tinymatch.Config().replace(dataset=DATASET, path=DATA_PATH, backend=BACKEND)
-config = config.replace(width=16, way=30, steps=80, rate=0.01, eval_every=0)  # 16 filters a layer
-data = tinymatch.load_dataset(config)
-model = tinymatch.build_model(config, data)
-tinymatch.fit(model, data, config, progress_bar=False)
-trained = model.arrays()
+small = config.replace(width=16, way=30, steps=80, rate=0.01, eval_every=0)  # 16 filters a layer
+model = tinymatch.build_model(small, data)
+tinymatch.fit(model, data, small, progress_bar=False)
+weights = model.arrays()
 
+rng = np.random.default_rng(0)
 drawn = data.val.draw(rng, way=5, shot=1, queries=10)  # positions in data.val.items, not yet images
 xp = backend.load(BACKEND)
 items = xp.asarray(data.val.items)
@@ -357,26 +669,28 @@ def probability_of_truth(query, training):
     batch = [query, *rng.choice(np.arange(8, 50), 4, replace=False)]  # it, and four companions
     chosen = replace(drawn, query=drawn.query[:, batch], query_labels=drawn.query_labels[:, batch])
     scores, _ = model(load_episode(items, chosen, xp), training=training)
-    model.load_arrays(trained)  # training mode has moved the running statistics: put them back
+    model.load_arrays(weights)  # training mode has moved the running statistics: put them back
     attention, _ = layers.softmax(backend.to_host(scores)[0, 0])  # the first query's
     return attention[drawn.support_labels[0] == drawn.query_labels[0, query]].sum()
 
 
 swings = {}
 for axes, training in zip(panels(2, width=4.2, sharey=True), [True, False], strict=True):
-    tries = np.array([[probability_of_truth(q, training) for q in range(8)] for _ in range(12)])
+    rounds = progress(range(12), "Asking")
+    tries = np.array([[probability_of_truth(q, training) for q in range(8)] for _ in rounds])
     axes.plot(tries.T, "o", color="C0", alpha=0.35)
     name = "batch statistics" if training else "running statistics"
     axes.set(title=name, xlabel="query", ylabel="P(true class)", ylim=(-0.05, 1.05))
     swings[training] = np.ptp(tries, axis=0).max()
     print(f"With {name}, a query's probability moves by up to {swings[training]:.2f}.")
-assert swings[True] > 0.05 and swings[False] < 1e-4
+claim(swings[True] > 0.05 and swings[False] < 1e-4, "only batch statistics let it move", swings)
 
 # %% [markdown]
 r"""
 Each column holds twelve dots. On the left they scatter: the answer depends on the company. On the
 right they coincide. No gradient check can find this mistake, since both modes have perfectly good
-gradients. It needs a test of its own: **a query must score the same alone as in any batch.**
+gradients. It needs a test of its own: **a query must score the same alone as in any batch**, but
+for rounding.
 
 ## Exercises
 
@@ -423,6 +737,18 @@ def layer_norm(x):
     return (x - x.mean(axis=1, keepdims=True)) / sigma, lambda dy: dy / sigma
 
 
+# %% tags=["mistake"]
+def layer_norm(x):
+    y, backward = layers.BatchNorm(len(x)).to(dtype=np.float64)(x.T, training=True)
+    return y.T, lambda dy: backward(dy.T).T
+
+
+# %% tags=["mistake"]
+def layer_norm(x):
+    y, backward = batch_norm_long(x.T, 1.0, 0.0)
+    return y.T, lambda dy: backward(dy.T)[0].T
+
+
 # %% [markdown]
 r"""
 ### Exercise 2: make batch norm vanish
@@ -451,6 +777,12 @@ def fold(W, gamma, beta, running_mean, running_variance):
 # %% tags=["mistake"]
 def fold(W, gamma, beta, running_mean, running_variance):
     return W * gamma / np.sqrt(running_variance + 1e-5), beta - running_mean
+
+
+# %% tags=["mistake"]
+def fold(W, gamma, beta, running_mean, running_variance):
+    gain = gamma / np.sqrt(running_variance)
+    return W * gain, beta - running_mean * gain
 
 
 # %% [markdown]
@@ -482,6 +814,28 @@ def leaks(predict, batch):
     return not np.allclose(predict(batch[::-1])[::-1], predict(batch))
 
 
+# %% tags=["mistake"]
+def leaks(predict, batch):
+    return not np.allclose(predict(batch[-1:]), predict(batch)[-1:])
+
+
+# %% tags=["mistake"]
+def leaks(predict, batch):
+    return not np.allclose(predict(batch[:1]), predict(batch)[:1])
+
+
+# %% tags=["mistake"]
+def leaks(predict, batch):
+    halves = np.concatenate([predict(batch[:3]), predict(batch[3:])])
+    return not np.allclose(halves, predict(batch))
+
+
+# %% tags=["mistake"]
+def leaks(predict, batch):
+    alone = np.concatenate([predict(batch[i : i + 1]) for i in range(len(batch))])
+    return not np.allclose(alone[:, 0], predict(batch)[:, 0])
+
+
 # %% [markdown]
 r"""
 ## Recap
@@ -493,8 +847,14 @@ r"""
 - Training uses batch statistics, and evaluation uses running ones.
 - Batch statistics at test time let queries inform each other.
 
-In the library: `layers/batchnorm.py`.
+In the library: [`layers/batchnorm.py`](../tinymatch/layers/batchnorm.py).
+"""
 
-We now have every part of a Matching Network. Time to train one:
+# %%
+spine.status()
+
+# %% [markdown]
+r"""
+You now have every layer of a Matching Network. Time to train it:
 [6. Episodic training](06_episodic_training.ipynb).
 """

@@ -3,8 +3,8 @@ r"""
 # 6. Episodic training
 
 We have an encoder, an attention rule and all their gradients. What should we train them *on*? An
-ordinary classifier practises telling its training classes apart. But ours will never meet those
-classes again. It will be handed a few examples of new ones, and asked to match. So we make it
+ordinary classifier practises telling its training classes apart. But ours will not be tested on
+those classes. It will be handed a few examples of new ones, and asked to match. So we make it
 practise exactly that, one small episode after another.
 
 **After this lesson you will be able to**
@@ -13,6 +13,9 @@ practise exactly that, one small episode after another.
 - write the episode sampler, the optimiser and the training loop;
 - put an honest interval on an accuracy;
 - test a piece of folk wisdom with a fair experiment.
+
+**You will build** `draw_episode`, `episode_loss`, `Adam`, `train` and `predict`. Then your own code
+will learn to read, and name a drawing of yours.
 """
 
 # %% tags=["settings"]
@@ -25,16 +28,14 @@ BACKEND = "numpy"  # or "cupy", for a GPU
 import numpy as np
 
 import tinymatch
-from course.drawing import panels
+from course import claim, diagrams, progress, shapes, sized, spine
+from course.drawing import panels, show_images
 from course.markers import episodic_training as mark
-from data_tools import Episode, load_episode
-from tinymatch import backend, layers
-from tinymatch.engines import on_engine
-from tinymatch.plots import plot_episode
-from tinymatch.training import Adam, embed_items
+from course.sketches import as_images
+from course.spine import my
+from data_tools import Dataset, Split
+from tinymatch import layers
 
-rng = np.random.default_rng(0)
-xp = backend.load(BACKEND)  # NumPy, or CuPy
 config = tinymatch.Config().replace(dataset=DATASET, path=DATA_PATH, backend=BACKEND)
 data = tinymatch.load_dataset(config)
 
@@ -52,8 +53,8 @@ $$J(\theta) = \mathbb{E}_{\mathcal{C}} \ \mathbb{E}_{S, Q \sim \mathcal{C}}
 
 Here $\sim$ means "drawn from", $\lvert Q \rvert$ is the number of queries, $x$ is a query image and
 $y$ is its true label. The support set is an *input* to the model, just like $x$. The labels are
-dealt afresh for each episode, so there is no profit in remembering that some character is
-"class 3". The only way to lower $J$ is to get better at comparing.
+dealt afresh for each episode, so there is no profit in remembering that some character is "class
+3". To lower $J$, the encoder must give drawings of one character similar embeddings.
 
 There are far too many episodes to average over. But the gradient of an average is the average of
 the gradients, so one random episode's gradient is right on average. We follow that, and draw a new
@@ -71,14 +72,40 @@ is about new classes, so we must hold out whole *classes*. There are three **spl
 """
 
 # %%
+shapes.held_out()
 splits = {"training": data.train, "validation": data.val, "test": data.test}
 for name, split in splits.items():
     print(f"{name:<12}{split}")
 names = [name for split in splits.values() for name in split.names]
-assert len(names) == len(set(names))  # no class is in two splits
+claim(len(names) == len(set(names)), "no class is in two splits", len(names) - len(set(names)))
 
 # %% [markdown]
 r"""
+This matters, because there are two ways to lower $J$: learn to compare any two drawings, or learn
+the training characters by heart. With few characters, the second is the easier. Let us give a small
+model of the library's just 20, with half of their drawings, and test it in both ways.
+"""
+
+# %%
+small = config.replace(width=16, steps=80, rate=0.01, eval_every=0)
+few = data.train.select(np.arange(20) * 30)
+seen, unseen = (Split(few.items[half::2], few.labels[half::2]) for half in (0, 1))
+settings, tiny = small.replace(way=20), Dataset(seen, data.val, data.test)
+crammer = tinymatch.build_model(settings, tiny)
+tinymatch.fit(crammer, tiny, settings, progress_bar=False)
+
+tests = {"new drawings of its own characters": unseen, "new characters": data.val}
+accuracies = {}
+for name, split in tests.items():
+    accuracies[name] = tinymatch.measure_accuracy(crammer, split, episodes=300).accuracy
+    print(f"{accuracies[name]:.0%} on {name}, 5-way 1-shot")
+flattered, honest = accuracies.values()
+claim(flattered > honest + 0.1, "held-out drawings flatter it by over 10 points", accuracies)
+
+# %% [markdown]
+r"""
+Held-out drawings flatter it badly. So we train on hundreds of characters, and judge on others.
+
 ## Drawing an episode
 
 A split is a table of `items` with a class number for each. We draw *positions* in that table, and
@@ -86,28 +113,93 @@ fetch the images afterwards. Two details matter. A class's support items and que
 draw without replacement, so that no query can find its own twin in the support set. And both sets
 are shuffled, so that an item's position says nothing about its label.
 
-The library's `Episode` is a plain record of `support`, `support_labels`, `query`, `query_labels`
-and `way`. Its arrays have an axis in front, so that it can hold several tasks. Ours holds one.
+Here is an episode of 3 ways, 2 shots and 1 query for each class.
 """
 
 
 # %%
-def draw_episode(split, way, shot, queries):
-    classes = rng.choice(len(split.names), way, replace=False)
-    members = [np.flatnonzero(split.labels == c) for c in classes]
+shapes.dealing()
+
+# %% [markdown]
+r"""
+### Your piece: `draw_episode`
+
+`labels` holds the class of every item in the split, from 0 to `labels.max()`. Return four arrays of
+integers. `support` and `query` are positions in the split, `way * shot` and `way * queries` of
+them. Each comes with its labels *within the episode*, from 0 to `way - 1`.
+
+`rng.choice(options, count, replace=False)` draws without replacement, `np.flatnonzero(labels == c)`
+lists a class's positions, and `rng.permutation(n)` gives an order to shuffle by.
+"""
+
+
+# %% tags=["exercise"]
+def draw_episode(labels, way, shot, queries, rng):
+    # Return support, support_labels, query, query_labels.
+    raise NotImplementedError
+
+
+spine.keep("draw_episode")
+
+
+# %% tags=["solution"]
+def draw_episode(labels, way, shot, queries, rng):
+    classes = rng.choice(labels.max() + 1, way, replace=False)
+    members = [np.flatnonzero(labels == c) for c in classes]
     chosen = np.stack([rng.choice(m, shot + queries, replace=False) for m in members])
 
-    def shuffled(positions):  # (way, count) -> positions and labels, each (1 task, way · count)
+    def shuffled(positions):  # (way, count) -> positions and labels, each (way · count,)
         order = rng.permutation(positions.size)
-        labels = np.repeat(np.arange(way), positions.shape[1])
-        return positions.ravel()[order][None], labels[order][None]
+        return positions.ravel()[order], np.repeat(np.arange(way), positions.shape[1])[order]
 
-    return Episode(*shuffled(chosen[:, :shot]), *shuffled(chosen[:, shot:]), way)
+    return *shuffled(chosen[:, :shot]), *shuffled(chosen[:, shot:])
 
 
-drawn = draw_episode(data.train, way=4, shot=2, queries=2)
-assert not set(drawn.support[0]) & set(drawn.query[0])
-plot_episode(load_episode(data.train.items, drawn))  # the picture sorts the support set by class
+# %% tags=["mistake"]
+def draw_episode(labels, way, shot, queries, rng):
+    classes = rng.choice(labels.max() + 1, way, replace=False)
+    members = [np.flatnonzero(labels == c) for c in classes]
+    chosen = np.stack([rng.choice(m, shot + queries) for m in members])
+
+    def shuffled(positions):
+        order = rng.permutation(positions.size)
+        return positions.ravel()[order], np.repeat(np.arange(way), positions.shape[1])[order]
+
+    return *shuffled(chosen[:, :shot]), *shuffled(chosen[:, shot:])
+
+
+# %% tags=["mistake"]
+def draw_episode(labels, way, shot, queries, rng):
+    classes = rng.choice(labels.max() + 1, way, replace=False)
+    members = [np.flatnonzero(labels == c) for c in classes]
+    chosen = np.stack([rng.choice(m, shot + queries, replace=False) for m in members])
+
+    def shuffled(positions):
+        order = np.arange(positions.size)
+        return positions.ravel()[order], np.repeat(np.arange(way), positions.shape[1])[order]
+
+    return *shuffled(chosen[:, :shot]), *shuffled(chosen[:, shot:])
+
+
+# %% tags=["mistake"]
+def draw_episode(labels, way, shot, queries, rng):
+    classes = rng.choice(labels.max() + 1, way, replace=False)
+    members = [np.flatnonzero(labels == c) for c in classes]
+    chosen = np.stack([rng.choice(m, shot + queries, replace=False) for m in members])
+
+    def shuffled(positions):
+        order = rng.permutation(positions.size)
+        return positions.ravel()[order], np.repeat(np.arange(way), positions.shape[1])
+
+    return *shuffled(chosen[:, :shot]), *shuffled(chosen[:, shot:])
+
+
+# %%
+images = data.train.items / np.float32(255)  # from bytes to numbers between 0 and 1
+
+drawn = my.draw_episode(data.train.labels, 4, 2, 1, np.random.default_rng(0))
+for name, positions, dealt in ("support", *drawn[:2]), ("query", *drawn[2:]):
+    show_images(images[positions], [f"{name}: {label}" for label in dealt], width=1.0)
 
 # %% [markdown]
 r"""
@@ -120,36 +212,89 @@ encoder learns from both.
 
 
 # %%
-def episode_loss(encoder, scale, episode):
-    items = episode.support.shape[1]
-    images = xp.concatenate([episode.support[0], episode.query[0]])
-    correct = episode.query_labels[0][:, None] == episode.support_labels[0]
+diagrams.episode()
 
-    embedded, encoder_backward = encoder(images, training=True)  # lessons 4 and 5
-    cosine, cosine_backward = layers.cosine(embedded[items:], embedded[:items])  # lesson 3
-    scores, scale_backward = scale(cosine)
-    loss, loss_backward = layers.attention_loss(scores, correct)
+# %% [markdown]
+r"""
+### Your piece: `episode_loss`
 
-    def backward():
-        dquery, dsupport = cosine_backward(scale_backward(loss_backward()))
-        encoder_backward(xp.concatenate([dsupport, dquery]))  # adds to every parameter's .grad
+Here `support` and `query` are images. Embed them with `training=True`, and score with
+$\alpha = e^{\log \alpha}$ times the cosines. Lesson 3's `matching_loss` is a model for the rest,
+including how to make `correct`.
 
-    return loss, backward
+The loss is the end of the chain, so run the backward passes straight away. Return the loss and
+`grads`: the dictionary from `embed`'s backward pass, with one more entry, `"log_alpha"`. The slope
+of $e^{\log \alpha}$ is $\alpha$, so that entry is $\alpha \ \mathrm{d}\alpha$.
+"""
+
+# %%
+# From earlier lessons, so that you can try your code here.
+embed, cosine, softmax, attention_loss = my.embed, my.cosine, my.softmax, my.attention_loss
 
 
-encoder, scale = tinymatch.Conv4(1, rng, width=32), layers.Scale(20)  # 32 filters a layer; α = 20
-# The library's model is made of the same two objects, so training them trains it.
-model = tinymatch.FewShotModel(encoder, tinymatch.Matching(scale=scale)).to(xp)
-parameters = list(model.parameters().values())
-table = xp.asarray(data.train.items)
+# %% tags=["exercise"]
+def episode_loss(net, support, support_labels, query, query_labels):  # -> loss, grads
+    raise NotImplementedError
 
-episode, gradients = load_episode(table, drawn, xp), []
-for _, backward in episode_loss(encoder, scale, episode), model.loss(episode):
-    backward()
-    gradients.append(np.concatenate([backend.to_host(p.grad).ravel() for p in parameters]))
-    model.zero_grad()
-assert np.allclose(*gradients, atol=1e-3 * np.abs(gradients[0]).max())
-print(f"All {len(gradients[0]):,} gradients equal those of the library's model.loss.")
+
+spine.keep("episode_loss")
+
+
+# %% tags=["solution"]
+def episode_loss(net, support, support_labels, query, query_labels):
+    items, alpha = len(support), np.exp(net["log_alpha"])
+    embedded, embed_backward = embed(net, np.concatenate([support, query]), True)
+    cosines, cosine_backward = cosine(embedded[items:], embedded[:items])
+    loss, loss_backward = attention_loss(alpha * cosines, query_labels[:, None] == support_labels)
+
+    dscores = loss_backward(1.0)
+    dquery, dsupport = cosine_backward(alpha * dscores)
+    grads = embed_backward(np.concatenate([dsupport, dquery]))
+    grads["log_alpha"] = alpha * (dscores * cosines).sum()
+    return loss, grads
+
+
+# %% tags=["mistake"]
+def episode_loss(net, support, support_labels, query, query_labels):
+    items, alpha = len(support), np.exp(net["log_alpha"])
+    embedded, embed_backward = embed(net, np.concatenate([support, query]), True)
+    cosines, cosine_backward = cosine(embedded[items:], embedded[:items])
+    loss, loss_backward = attention_loss(alpha * cosines, query_labels[:, None] == support_labels)
+
+    dscores = loss_backward(1.0)
+    dquery, dsupport = cosine_backward(alpha * dscores)
+    grads = embed_backward(np.concatenate([dquery, dsupport]))
+    grads["log_alpha"] = alpha * (dscores * cosines).sum()
+    return loss, grads
+
+
+# %% tags=["mistake"]
+def episode_loss(net, support, support_labels, query, query_labels):
+    items, alpha = len(support), np.exp(net["log_alpha"])
+    embedded, embed_backward = embed(net, np.concatenate([support, query]), True)
+    cosines, cosine_backward = cosine(embedded[items:], embedded[:items])
+    loss, loss_backward = attention_loss(alpha * cosines, query_labels[:, None] == support_labels)
+
+    dscores = loss_backward(1.0)
+    dquery, dsupport = cosine_backward(alpha * dscores)
+    grads = embed_backward(np.concatenate([dsupport, dquery]))
+    grads["log_alpha"] = (dscores * cosines).sum()
+    return loss, grads
+
+
+# %% tags=["mistake"]
+def episode_loss(net, support, support_labels, query, query_labels):
+    items, alpha = len(support), np.exp(net["log_alpha"])
+    embedded, embed_backward = embed(net, np.concatenate([support, query]), False)
+    cosines, cosine_backward = cosine(embedded[items:], embedded[:items])
+    loss, loss_backward = attention_loss(alpha * cosines, query_labels[:, None] == support_labels)
+
+    dscores = loss_backward(1.0)
+    dquery, dsupport = cosine_backward(alpha * dscores)
+    grads = embed_backward(np.concatenate([dsupport, dquery]))
+    grads["log_alpha"] = alpha * (dscores * cosines).sum()
+    return loss, grads
+
 
 # %% [markdown]
 r"""
@@ -157,9 +302,9 @@ r"""
 
 An **optimiser** is the rule that turns gradients into steps. Plain gradient descent has two
 troubles here. One episode's gradient is noisy, and some parameters get far larger gradients than
-others, so that no one learning rate suits them all. **Adam** (Kingma and Ba, 2015) deals with both.
-For each parameter it keeps a running average $m$ of the gradient, which smooths the noise, and
-another, $v$, of its square, which measures its usual size:
+others, so that a learning rate which suits some is wrong for others. **Adam** (Kingma and Ba, 2015)
+deals with both. For each parameter it keeps a running average $m$ of the gradient, which smooths
+the noise, and another, $v$, of its square, which measures its usual size:
 
 $$m \leftarrow 0.9 m + 0.1 \ \mathrm{d}\theta, \qquad
 v \leftarrow 0.999 v + 0.001 \ (\mathrm{d}\theta)^2.$$
@@ -173,103 +318,316 @@ $$\hat{m} = \frac{m}{1 - 0.9^t}, \qquad \hat{v} = \frac{v}{1 - 0.999^t}, \qquad
 \theta \leftarrow \theta - \eta \frac{\hat{m}}{\sqrt{\hat{v}} + 10^{-8}}.$$
 
 If a parameter's gradient holds steady at $g$, then $\hat{m} = g$ and
-$\sqrt{\hat{v}} = \lvert g \rvert$. So it moves by about $\eta$ a step, however small $g$ is. If the
-gradient keeps changing sign, $\hat{m}$ is small and the parameter moves less.
+$\sqrt{\hat{v}} = \lvert g \rvert$. So it moves by about $\eta$ a step, whatever the size of $g$,
+until that is as small as the $10^{-8}$. If the gradient keeps changing sign, $\hat{m}$ is small and
+the parameter moves less.
+
+### Your piece: `Adam`
+
+This piece has a memory, so it is a class. Keep $t$, and an $m$ and a $v$ for each name. `step`
+moves every array of `net` that has an entry in `grads`, as in `net[name] -= ...`, and leaves the
+running statistics alone. In the first step $t$ is 1, and `self.m.get(name, 0)` starts an average
+from zero.
 """
 
 
-# %%
-class OurAdam:
-    def __init__(self, parameters):
-        self.parameters, self.t = parameters, 0
-        self.m, self.v = dict.fromkeys(parameters, 0), dict.fromkeys(parameters, 0)
+# %% tags=["exercise"]
+class Adam:
+    def __init__(self):
+        self.t, self.m, self.v = 0, {}, {}
 
-    def step(self, rate):
+    def step(self, net, grads, rate):
+        raise NotImplementedError
+
+
+spine.keep("Adam")
+
+
+# %% tags=["solution"]
+class Adam:
+    def __init__(self):
+        self.t, self.m, self.v = 0, {}, {}
+
+    def step(self, net, grads, rate):
         self.t += 1
-        for p in self.parameters:
-            self.m[p] = 0.9 * self.m[p] + 0.1 * p.grad
-            self.v[p] = 0.999 * self.v[p] + 0.001 * p.grad**2
-            m_hat, v_hat = self.m[p] / (1 - 0.9**self.t), self.v[p] / (1 - 0.999**self.t)
-            p.value -= rate * m_hat / (v_hat**0.5 + 1e-8)
-            p.grad.fill(0)  # backward passes add, so clear the slate for the next one
+        for name, grad in grads.items():
+            self.m[name] = 0.9 * self.m.get(name, 0) + 0.1 * grad
+            self.v[name] = 0.999 * self.v.get(name, 0) + 0.001 * grad**2
+            m_hat, v_hat = self.m[name] / (1 - 0.9**self.t), self.v[name] / (1 - 0.999**self.t)
+            net[name] -= rate * m_hat / (np.sqrt(v_hat) + 1e-8)
 
 
-ours, theirs = tinymatch.Parameter(np.ones(3)), tinymatch.Parameter(np.ones(3))
-for p, optimiser in (ours, OurAdam([ours])), (theirs, Adam([theirs])):
-    for _ in range(10):
-        p.grad += p.value * [0.01, 1, 100]  # three gradients of very different sizes
-        optimiser.step(0.05)
-print("Ours:", ours.value.round(4), " The library's:", theirs.value.round(4))
-assert np.allclose(ours.value, theirs.value) and np.ptp(ours.value) < 1e-4
+# %% tags=["mistake"]
+class Adam:
+    def __init__(self):
+        self.t, self.m, self.v = 0, {}, {}
+
+    def step(self, net, grads, rate):
+        self.t += 1
+        for name, grad in grads.items():
+            self.m[name] = 0.9 * self.m.get(name, 0) + 0.1 * grad
+            self.v[name] = 0.999 * self.v.get(name, 0) + 0.001 * grad**2
+            m_hat, v_hat = self.m[name] / (1 - 0.9**self.t), self.v[name]
+            net[name] -= rate * m_hat / (np.sqrt(v_hat) + 1e-8)
+
+
+# %% tags=["mistake"]
+class Adam:
+    def __init__(self):
+        self.t, self.m, self.v = 0, {}, {}
+
+    def step(self, net, grads, rate):
+        self.t = 1
+        for name, grad in grads.items():
+            self.m[name] = 0.9 * self.m.get(name, 0) + 0.1 * grad
+            self.v[name] = 0.999 * self.v.get(name, 0) + 0.001 * grad**2
+            m_hat, v_hat = self.m[name] / (1 - 0.9**self.t), self.v[name] / (1 - 0.999**self.t)
+            net[name] -= rate * m_hat / (np.sqrt(v_hat) + 1e-8)
+
+
+# %% tags=["mistake"]
+class Adam:
+    def __init__(self):
+        self.t, self.m, self.v = 0, {}, {}
+
+    def step(self, net, grads, rate):
+        self.t += 1
+        for name, grad in grads.items():
+            self.m[name] = 0.9 * self.m.get(name, 0) + 0.1 * grad
+            self.v[name] = 0.999 * self.v.get(name, 0) + 0.001 * grad**2
+            m_hat, v_hat = self.m[name] / (1 - 0.9**self.t), self.v[name] / (1 - 0.999**self.t)
+            net[name] -= rate * m_hat / (np.sqrt(v_hat + 1e-8))
+
+
+# %%
+sizes, toy, optimiser = np.array([100, 1, 0.01, 1e-10]), {"x": np.zeros(4)}, my.Adam()
+for _ in range(10):
+    optimiser.step(toy, {"x": sizes}, 0.05)
+for size, moved in zip(sizes, -toy["x"], strict=True):
+    print(f"A steady gradient of {size:<6g} moves its parameter by {moved:.3f} in ten steps.")
+claim(np.allclose(-toy["x"], [0.5, 0.5, 0.5, 0], atol=0.01), "only the last is held back", toy)
 
 # %% [markdown]
 r"""
-The three numbers moved alike, although their gradients were ten thousand times apart. (Lesson 1's
+The first three moved alike, although their gradients were ten thousand times apart. (Lesson 1's
 encoder was trained with Muon, a newer optimiser that evens out a whole layer's step across its
-directions. It stands beside Adam in `training/optimisers.py`.)
+directions. It stands beside Adam in
+[`training/optimisers.py`](../tinymatch/training/optimisers.py).)
 
 ## The loop
 
-Two preparations. For speed we use `on_engine`, which gives a twin of the encoder that shares its
-parameters, and computes the same thing with tuned code (lesson 12). And we keep the untrained
-embeddings of the validation drawings, to compare with later. To be fair to them, we first let batch
-norm's running statistics catch up (lesson 5), with forward passes that change no weight.
+Draw, forward, backward, step. We let the learning rate fall towards zero along half a cosine wave,
+so that the early steps travel and the late ones settle. Counting the steps from $t = 0$,
+
+$$\eta_t = \text{rate} \cdot \frac{1 + \cos(\pi t / \text{steps})}{2}.$$
 """
 
-
 # %%
-def next_episode():
-    return load_episode(table, draw_episode(data.train, way=30, shot=1, queries=1), xp)
-
-
-def unit_embeddings(split):  # of all its items, in evaluation mode, and scaled to length 1
-    return layers.normalise(backend.to_host(embed_items(fast_encoder, split.items)))[0]
-
-
-fast_encoder = on_engine(encoder)
-for _ in range(60):
-    fast_encoder(next_episode().support[0], training=True)
-untrained = unit_embeddings(data.val)
-
-plain, quick = (backend.to_host(twin.infer(episode.query[0])) for twin in (encoder, fast_encoder))
-assert np.allclose(plain, quick, atol=1e-3)
+diagrams.training_loop()
 
 # %% [markdown]
 r"""
-Now the loop itself: draw, forward, backward, step. We let the learning rate fall to zero along half
-a cosine wave, so that the early steps travel and the late ones settle.
+### Your piece: `train`
+
+Make one `Adam`. Then at each step draw an episode with 1 shot and 1 query, fetch its images, and
+update `net`. End each step with `yield loss`. That hands the loss to the caller and pauses until it
+asks for the next, so that the caller can show how things are going.
+"""
+
+
+# %% tags=["exercise"]
+def train(net, images, labels, rng, steps, way, rate):  # yields the loss of each step
+    raise NotImplementedError
+
+
+spine.keep("train")
+
+
+# %% tags=["solution"]
+def train(net, images, labels, rng, steps, way, rate):
+    optimiser = Adam()
+    for t in range(steps):
+        support, support_labels, query, query_labels = draw_episode(labels, way, 1, 1, rng)
+        episode = images[support], support_labels, images[query], query_labels
+        loss, grads = episode_loss(net, *episode)
+        optimiser.step(net, grads, rate * (1 + np.cos(np.pi * t / steps)) / 2)
+        yield loss
+
+
+# %% tags=["mistake"]
+def train(net, images, labels, rng, steps, way, rate):
+    for t in range(steps):
+        optimiser = Adam()
+        support, support_labels, query, query_labels = draw_episode(labels, way, 1, 1, rng)
+        episode = images[support], support_labels, images[query], query_labels
+        loss, grads = episode_loss(net, *episode)
+        optimiser.step(net, grads, rate * (1 + np.cos(np.pi * t / steps)) / 2)
+        yield loss
+
+
+# %% tags=["mistake"]
+def train(net, images, labels, rng, steps, way, rate):
+    optimiser = Adam()
+    for _ in range(steps):
+        support, support_labels, query, query_labels = draw_episode(labels, way, 1, 1, rng)
+        episode = images[support], support_labels, images[query], query_labels
+        loss, grads = episode_loss(net, *episode)
+        optimiser.step(net, grads, rate)
+        yield loss
+
+
+# %% [markdown]
+r"""
+Now train. The cell starts from a new network each time, so you can change a setting, run it again,
+and compare fairly.
 """
 
 # %%
-optimiser, steps, losses = OurAdam(parameters), 200, []
-for step in range(steps):
-    loss, backward = episode_loss(fast_encoder, scale, next_episode())
-    backward()
-    optimiser.step(rate=0.005 * (1 + float(np.cos(np.pi * step / steps))) / 2)
-    losses.append(float(backend.to_host(loss)))
+WIDTH, STEPS, WAY, RATE = 24, 300, 20, 0.005
+
+rng = np.random.default_rng(0)
+learner = my.new_network(rng, WIDTH)
+run = my.train(learner, images, data.train.labels, rng, STEPS, WAY, RATE)
+losses = [next(run) for _ in progress(range(STEPS), "Training")]
+net = learner  # only now, so that the cells below never get a half-trained one
 
 axes = panels(width=6)
 axes.plot(losses, linewidth=1, label="each episode")
-axes.axhline(np.log(30), color="grey", linestyle=":", label="guessing among 30: log 30")
-axes.set(xlabel="step", ylabel="loss", ylim=(0, 4))
+axes.axhline(np.log(WAY), color="grey", linestyle=":", label=f"guessing: log {WAY}")
+axes.set(xlabel="step", ylabel="loss", ylim=(0, 1.2 * np.log(WAY)))
 axes.legend(loc="center right")
-assert np.mean(losses[-20:]) < np.mean(losses[:5]) / 2
+early, late = np.mean(losses[:5]), np.mean(losses[-20:])
+claim(late < early / 2, "the loss falls by more than half", (early, late))
 
 # %% [markdown]
 r"""
 The curve is ragged because each step sets a different exam. Even so, it falls by more than half.
 
-## What did it learn?
+## Using it
 
-Let us look at the embeddings of *validation* characters, before and after. They have 32 dimensions,
-so to draw them we keep the two directions along which they vary most, their *principal components*.
-Each dot is a drawing, and each colour a character. Since a flat picture must lose something, we
-also count up the cosines themselves.
+### Your piece: `predict`
+
+This is lesson 3's three steps, on your embeddings: score, softmax, vote. Embed with
+`training=False`, or the queries will leak into each other. The labels run from 0 to
+`support_labels.max()`, and a class may have several items. No backward pass is needed.
+"""
+
+
+# %% tags=["exercise"]
+def predict(net, support, support_labels, query):  # -> probabilities (queries, way)
+    raise NotImplementedError
+
+
+spine.keep("predict")
+
+
+# %% tags=["solution"]
+def predict(net, support, support_labels, query):
+    cosines, _ = cosine(embed(net, query, False)[0], embed(net, support, False)[0])
+    attention, _ = softmax(np.exp(net["log_alpha"]) * cosines)
+    return attention @ np.eye(support_labels.max() + 1)[support_labels]
+
+
+# %% tags=["mistake"]
+def predict(net, support, support_labels, query):
+    cosines, _ = cosine(embed(net, query, True)[0], embed(net, support, False)[0])
+    attention, _ = softmax(np.exp(net["log_alpha"]) * cosines)
+    return attention @ np.eye(support_labels.max() + 1)[support_labels]
+
+
+# %% tags=["mistake"]
+def predict(net, support, support_labels, query):
+    cosines, _ = cosine(embed(net, query, False)[0], embed(net, support, False)[0])
+    attention, _ = softmax(net["log_alpha"] * cosines)
+    return attention @ np.eye(support_labels.max() + 1)[support_labels]
+
+
+# %% [markdown]
+r"""
+### A drawing of your own
+
+Below are three symbols, one example of each, and a mystery. Type over them with symbols of your
+own, with `#` for ink and `.` for paper, on a grid of any size. Or draw on paper, photograph each
+drawing by itself, put the files beside this notebook, and give their names, as in
+`"fish": "fish.jpg"`.
 """
 
 # %%
-trained = unit_embeddings(data.val)
-stages = {"before": untrained, "after": trained}
+known = {
+    "house": """
+        ....#....
+        ...#.#...
+        ..#...#..
+        .#######.
+        .#.....#.
+        .#.....#.
+        .#######.""",
+    "arrow": """
+        ......#..
+        .......#.
+        #########
+        .......#.
+        ......#..""",
+    "cup": """
+        #....#...
+        #....####
+        #....#..#
+        #....####
+        #....#...
+        .####....""",
+}
+mystery = """
+    .....#.....
+    ....#.#....
+    ...#...#...
+    ..#.....#..
+    .#########.
+    ..#.....#..
+    ..#.....#..
+    ..#.....#..
+    ..#######.."""
+
+meant = "house"
+
+examples, question = as_images(known.values()), as_images([mystery])
+(probabilities,) = my.predict(net, examples, np.arange(len(known)), question)
+said = list(known)[probabilities.argmax()]
+titles = [f"{name}: {p:.0%}" for name, p in zip(known, probabilities, strict=True)]
+show_images([*examples, *question], [*titles, f"{said}?"])
+claim(said == meant, f"it sees the {meant} that was meant", said)
+
+# %% [markdown]
+r"""
+Nobody taught it these symbols. It has learned only what makes two drawings alike, and it has to
+choose one of your names, even for a mystery that is none of them. Try to fool it.
+
+In the library, the same step is `task = model.adapt(support, labels)`, and then
+`task.probabilities(query)`.
+
+## What did it learn?
+
+Let us look at the embeddings of *validation* characters, before and after. They have 24 dimensions,
+so to draw them we keep the two directions along which they vary most, their *principal components*.
+Each dot is a drawing, and each colour a character. Since a flat picture must lose something, we
+also count up the cosines themselves. To be fair to the untrained network, we first let its running
+statistics catch up (lesson 5), with forward passes that change no weight.
+"""
+
+
+# %%
+def unit_embeddings(net, split):  # of all its items, in evaluation mode, and scaled to length 1
+    encode, batches = my.embed, np.array_split(split.items / np.float32(255), 100)
+    embedded = [encode(net, batch, False)[0] for batch in progress(batches, "Embedding")]
+    return layers.normalise(np.concatenate(embedded))[0]
+
+
+rng = np.random.default_rng(0)
+novice = my.new_network(rng, WIDTH)
+for _ in progress(range(80), "Catching up"):
+    embed(novice, rng.choice(images, 8), True)
+
+trained = unit_embeddings(net, data.val)
+stages = {"before": unit_embeddings(novice, data.val), "after": trained}
 shown = np.isin(data.val.labels, np.arange(6) * 16)
 colours = np.unique(data.val.labels[shown], return_inverse=True)[1]
 
@@ -284,22 +642,22 @@ pairs = data.val.draw(rng, way=2, shot=1, queries=1, tasks=3000)
 same = pairs.query_labels == pairs.support_labels[:, :1]
 ordered = {}
 for axes, (name, unit) in zip(panels(2, width=4, height=2.4), stages.items(), strict=True):
-    cosine = (unit[pairs.query] * unit[pairs.support[:, :1]]).sum(axis=2)
+    alike = (unit[pairs.query] * unit[pairs.support[:, :1]]).sum(axis=2)
     bins = np.linspace(0, 1, 60)
-    axes.hist(cosine[~same], bins, alpha=0.6, color="grey", label="different characters")
-    axes.hist(cosine[same], bins, alpha=0.6, color="C3", label="same character")
+    axes.hist(alike[~same], bins, alpha=0.6, color="grey", label="different characters")
+    axes.hist(alike[same], bins, alpha=0.6, color="C3", label="same character")
     axes.set(title=name, xlabel="cosine of a pair of drawings", yticks=[])
-    ordered[name] = np.mean(cosine[same] > cosine[~same])
+    ordered[name] = np.mean(alike[same] > alike[~same])
     print(f"{name}: its own kind is nearer than a stranger for {ordered[name]:.0%} of drawings")
 axes.legend(loc="upper left")
-assert ordered["after"] > 0.93 and ordered["after"] > ordered["before"] + 0.1
+claim(ordered["after"] > max(0.93, ordered["before"] + 0.1), "training takes it past 93%", ordered)
 
 # %% [markdown]
 r"""
-Before training, all drawings look much alike to the encoder, and the two heaps of cosines lie on
-top of each other. Afterwards, each character's drawings are gathered together and strangers have
-been pushed away, although training never saw these characters. Clusters that overlap in the flat
-picture may still lie apart in the other 30 dimensions.
+Before training, all drawings look much alike to the encoder, and the two heaps of cosines mostly
+overlap. Afterwards, each character's drawings are gathered together and strangers have been pushed
+away, although training never saw these characters. Clusters that overlap in the flat picture may
+still lie apart in the other 22 dimensions.
 
 ## How sure is an accuracy?
 
@@ -325,7 +683,7 @@ versions to the test, by making the measurement 300 times.
 # %%
 def marks(episodes, rng):
     """Whether each query is answered rightly, in 5-way 1-shot episodes: (episodes, 75)."""
-    drawn = data.val.draw(rng, way=5, shot=1, queries=15, tasks=episodes)
+    drawn = data.val.draw(rng, way=5, shot=1, queries=15, tasks=episodes)  # the library's sampler
     nearest = (trained[drawn.query] @ trained[drawn.support].swapaxes(1, 2)).argmax(axis=2)
     return np.take_along_axis(drawn.support_labels, nearest, axis=1) == drawn.query_labels
 
@@ -334,13 +692,8 @@ def half_width(samples):
     return 1.96 * samples.std(ddof=1) / np.sqrt(samples.size)  # ddof=1: lesson 5's m / (m − 1)
 
 
-right = marks(500, np.random.default_rng(0))
-score = tinymatch.measure_accuracy(model, data.val, queries=15, episodes=500, seed=0)
-print(f"Ours: {right.mean():.2%} ± {half_width(right.mean(axis=1)):.2%}. The library's: {score}")
-assert np.isclose(right.mean(), score.accuracy, rtol=0.01)
-assert np.isclose(half_width(right.mean(axis=1)), score.ci95, rtol=0.01)
-
-repeats = [marks(100, rng) for _ in range(300)]
+rng = np.random.default_rng(0)
+repeats = [marks(100, rng) for _ in progress(range(300), "Measuring")]
 means = np.array([right.mean() for right in repeats])
 widths = {
     "episodes": np.array([half_width(right.mean(axis=1)) for right in repeats]),
@@ -355,7 +708,7 @@ for axes, (name, width) in zip(panels(2, width=4.4, sharey=True), widths.items()
     axes.axhline(100 * means.mean(), color="black", linewidth=0.8)
     axes.set(title=f"over {name}: {hit.mean():.0%} contain the truth", ylabel="accuracy (%)")
     axes.set_xlabel("measurement (the first 40)")
-assert coverage["episodes"] > 0.88 and coverage["queries"] < 0.85
+claim(coverage["episodes"] > 0.88 > coverage["queries"], "only the first comes near 95%", coverage)
 
 # %% [markdown]
 r"""
@@ -375,15 +728,15 @@ give every run 80 images a step: twenty 2-way tasks, eight 5-way tasks or one 40
 number of steps, the number of queries and batch norm's batch are then all the same. Only the number
 of wrong answers that each query faces is different.
 
-From here on we use the library's `fit`, which is our loop with bookkeeping. To make nine runs
-quickly, we use a very small encoder. In the picture, each dot is one seed, with its 95% interval.
+To make nine runs quickly, we use the small encoder again, and the library's `fit`. That is your
+loop with bookkeeping, tuned code (lesson 12), and room for several tasks in a step. In the picture,
+each dot is one seed, with its 95% interval.
 """
 
 # %%
-small = config.replace(width=16, steps=80, rate=0.01, eval_every=0)
-results = {}
-for way in 2, 5, 40:
-    for seed in range(3):
+results, seeds = {}, range(sized(3, browser=1))
+for way in progress([2, 5, 40], "Ways"):
+    for seed in progress(seeds, "Seeds"):
         settings = small.replace(way=way, tasks=40 // way, seed=seed)
         contender = tinymatch.build_model(settings, data)
         tinymatch.fit(contender, data, settings, progress_bar=False)
@@ -391,50 +744,57 @@ for way in 2, 5, 40:
 
 axes, mean = panels(width=5.5), {}
 for k, way in enumerate([2, 5, 40]):
-    scores = [results[way, seed] for seed in range(3)]
+    scores = [results[way, seed] for seed in seeds]
     accuracy, ci95 = np.array([(score.accuracy, score.ci95) for score in scores]).T
-    axes.errorbar(k + np.array([-0.12, 0, 0.12]), 100 * accuracy, 100 * ci95, fmt="o")
+    axes.errorbar(k + 0.12 * (seeds - np.mean(seeds)), 100 * accuracy, 100 * ci95, fmt="o")
     mean[way] = accuracy.mean()
-    print(f"trained {way:>2}-way: {mean[way]:.1%} on 5-way validation episodes (mean of 3 seeds)")
+    print(f"trained {way:>2}-way: {mean[way]:.1%} on 5-way validation episodes (mean of the seeds)")
 axes.set_xticks(range(3), ["2-way", "5-way\n(as tested)", "40-way"])
 axes.set(xlabel="training episodes", ylabel="5-way accuracy (%)", xlim=(-0.5, 2.5))
 if DATASET == "glyphs":
-    assert mean[40] > mean[5] > mean[2]
+    claim(mean[40] > mean[5] > mean[2], "more ways score higher", mean)
 
 # %% [markdown]
 r"""
 On glyphs, more ways wins, although the test is 5-way. Lesson 3 suggests why: a query learns only
 from the wrong items that steal its attention. If none does, its gradient is almost zero, and its
-image was embedded for nothing. With the model from our own loop, let us count the queries that give
+image was embedded for nothing. With your network, let us count the queries that give
 less than 1% of their attention to wrong items.
 """
 
 # %%
-idle = {}
+rng, idle = np.random.default_rng(0), {}
 for way in 2, 5, 40:
     drawn = data.val.draw(rng, way, shot=1, queries=1, tasks=200)
-    cosine = trained[drawn.query] @ trained[drawn.support].swapaxes(1, 2)
-    attention, _ = layers.softmax(scale.alpha * cosine)
+    alike = trained[drawn.query] @ trained[drawn.support].swapaxes(1, 2)
+    attention, _ = layers.softmax(np.exp(net["log_alpha"]) * alike)
     wrong = drawn.query_labels[:, :, None] != drawn.support_labels[:, None]
     idle[way] = np.mean((attention * wrong).sum(axis=2) < 0.01)
     print(f"{way:>2}-way: {idle[way]:.0%} of the queries teach almost nothing")
-assert idle[2] > idle[5] > idle[40]
+claim(idle[2] > idle[5] > idle[40], "more ways leave fewer queries idle", idle)
 
 # %% [markdown]
 r"""
 More rivals put more of the queries to work, and they need no more images. So keep the *form* of the
 test, matching against a support set, but feel free to make the practice harder. Bear in mind what
 we measured: short runs of a tiny model, at one learning rate. With longer training the gaps may
-change. Raise `steps` and see.
+change. Add `steps=300` to those nine runs' settings, and see.
 
-We have made our choices, on validation classes. Now we may look at the test classes, once, with the
-model from our own loop.
+## The test
+
+We have made our choices, on validation classes. Now we may look at the test classes, once, with
+your sampler and your network.
 """
 
 # %%
-final = tinymatch.measure_accuracy(model, data.test, episodes=1000)
-print("Test:", final)
-assert final.accuracy > 0.85
+rng, unseen_images = np.random.default_rng(0), data.test.items / np.float32(255)
+draw, guess, final = my.draw_episode, my.predict, np.empty(200)
+for k in progress(range(len(final)), "Testing"):
+    support, support_labels, query, query_labels = draw(data.test.labels, 5, 1, 2, rng)
+    probabilities = guess(net, unseen_images[support], support_labels, unseen_images[query])
+    final[k] = np.mean(probabilities.argmax(axis=1) == query_labels)
+print(f"{final.mean():.1%} ± {half_width(final):.1%} on characters never seen, 5-way 1-shot.")
+claim(final.mean() >= 0.9, "it gets nine in ten or more", final.mean())
 
 # %% [markdown]
 r"""
@@ -467,6 +827,14 @@ def add_rotations(images, labels):
 # %% tags=["mistake"]
 def add_rotations(images, labels):
     return np.concatenate([np.rot90(images, k, axes=(1, 2)) for k in range(4)]), np.tile(labels, 4)
+
+
+# %% tags=["mistake"]
+def add_rotations(images, labels):
+    from data_tools import with_rotations
+
+    turned = with_rotations(Split(images.astype(np.float32), labels))
+    return turned.items, turned.labels
 
 
 # %% [markdown]
@@ -536,6 +904,12 @@ def prototypes(support, Y):
     return Y.T @ support / Y.sum(axis=0)[:, None], lambda dprototypes: Y @ dprototypes
 
 
+# %% tags=["mistake"]
+def prototypes(support, Y):
+    means, backward = layers.class_means(support[None], Y[None])
+    return means[0], lambda dprototypes: backward(dprototypes[None])[0]
+
+
 # %% [markdown]
 r"""
 ## Recap
@@ -545,10 +919,17 @@ r"""
 - Take intervals over episodes, and try more than one seed before believing a difference.
 - For the same number of images, training with more ways than the test did better here.
 
-You have now written a whole Matching Network. [matching_net.py](matching_net.py) gathers lessons 2
-to 6 into one short file that takes only its data from the library, and this is a good time to read
-it. In the library, see `models/few_shot.py` and `training/trainer.py`.
+With these pieces right, `my_network.py` is a whole Matching Network that needs nothing but NumPy.
+`python -m course.spine --train` trains and tests it from a terminal. In the library, see
+[`models/few_shot.py`](../tinymatch/models/few_shot.py) and
+[`training/trainer.py`](../tinymatch/training/trainer.py).
+"""
 
+# %%
+spine.status()
+
+# %% [markdown]
+r"""
 So far each image is embedded alone. To let the items of an episode see each other, we need a layer
 with a memory: [7. The LSTM](07_lstm.ipynb).
 """

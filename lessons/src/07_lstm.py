@@ -13,18 +13,21 @@ notes last.
 - explain, and measure, why gradients vanish in a plain recurrent network;
 - write an LSTM and its backward pass, and say what each gate is for;
 - join two LSTMs so that every item of a sequence sees every other.
+
+**You will build** `lstm_gates`, `lstm` and `bilstm`.
 """
 
 # %%
 # %matplotlib inline
 import numpy as np
 
+from course import claim, diagrams, progress, shapes, spine
 from course.drawing import flow, heatmap, panels
 from course.markers import lstm as mark
+from course.spine import my
 from tinymatch import check_gradients, layers
-from tinymatch.training import Adam
 
-rng = np.random.default_rng(0)
+linear = my.linear  # from lesson 2
 
 # %% [markdown]
 r"""
@@ -69,42 +72,43 @@ $$\mathrm{d}z_t = \mathrm{d}h_t \odot (1 - h_t^2), \qquad
 The weights were used at every step, so their gradient is a sum too:
 $\mathrm{d}W = \sum_t [x_t, h_{t-1}]^\top \mathrm{d}z_t$.
 
-This is where our way of writing layers pays off. Each call of `self.linear` returns a backward pass
-with its own memory of that step, and each of those *adds* to the weights' gradient. We need only
-keep them in a list. (A subclass of `Layer` runs its `forward` when it is called, and lets the
-checker and the optimiser find its parameters.)
+This is where our way of writing layers pays off. Each call of `linear` returns a backward pass with
+its own memory of that step. We need only keep them in a list, and add up what they give for the
+weights.
 """
 
 
 # %%
-class RNN(layers.Layer):
-    def __init__(self, inputs, width, rng):
-        self.linear, self.width = layers.Linear(inputs + width, width, rng), width
+def rnn(x, W, b):  # (n, T, p), (p + d, d), (d,) -> (n, T, d)
+    n, T, p = x.shape
+    h, outputs, backwards = np.zeros((n, len(b)), x.dtype), [], []
+    for t in range(T):
+        z, linear_backward = linear(np.concatenate([x[:, t], h], axis=1), W, b)
+        h, tanh_backward = layers.tanh(z)
+        outputs.append(h)
+        backwards.append((linear_backward, tanh_backward))
 
-    def forward(self, x):  # (n, T, inputs) -> (n, T, width)
-        n, T, p = x.shape
-        h, outputs, backwards = np.zeros((n, self.width), x.dtype), [], []
-        for t in range(T):
-            z, linear_backward = self.linear(np.concatenate([x[:, t], h], axis=1))
-            h, tanh_backward = layers.tanh(z)
-            outputs.append(h)
-            backwards.append((linear_backward, tanh_backward))
+    def backward(dy):
+        dx, dW, db, sent_back = np.zeros_like(x), 0, 0, 0
+        for t in reversed(range(T)):
+            linear_backward, tanh_backward = backwards[t]
+            djoined, dW_now, db_now = linear_backward(tanh_backward(dy[:, t] + sent_back))
+            dx[:, t], sent_back = djoined[:, :p], djoined[:, p:]
+            dW, db = dW + dW_now, db + db_now
+        return dx, dW, db
 
-        def backward(dy):
-            dx, sent_back = np.zeros_like(x), 0
-            for t in reversed(range(T)):
-                linear_backward, tanh_backward = backwards[t]
-                djoined = linear_backward(tanh_backward(dy[:, t] + sent_back))
-                dx[:, t], sent_back = djoined[:, :p], djoined[:, p:]
-            return dx
-
-        return np.stack(outputs, axis=1), backward
+    return np.stack(outputs, axis=1), backward
 
 
-x = rng.standard_normal((2, 5, 3))
-report = check_gradients(RNN(3, 4, rng), x)
+def new_weights(rng, inputs, outputs):
+    """A usual start for a linear layer: its outputs are about as large as its inputs."""
+    return rng.standard_normal((inputs, outputs)) / np.sqrt(inputs), np.zeros(outputs)
+
+
+rng = np.random.default_rng(0)
+report = check_gradients(rnn, rng.standard_normal((2, 5, 3)), *new_weights(rng, 3 + 4, 4))
 print(report)
-assert report
+claim(bool(report), "the RNN passes its gradient check", report)
 
 # %% [markdown]
 r"""
@@ -124,43 +128,51 @@ reaches each input, with $W_h$ at one, two and five times its usual starting siz
 
 
 # %%
-def gradient_by_distance(network, T=60):
-    y, backward = network(rng.standard_normal((32, T, 16)))
+def gradient_by_distance(network, W, b, T=60):  # for inputs of width 16
+    rng = np.random.default_rng(1)
+    y, backward = network(rng.standard_normal((32, T, 16)), W, b)
     dy = np.zeros_like(y)
     dy[:, -1] = rng.standard_normal(dy[:, -1].shape)  # the loss looks only at the last step
-    sizes = np.linalg.norm(backward(dy), axis=2).mean(axis=0)[::-1]
+    sizes = np.linalg.norm(backward(dy)[0], axis=2).mean(axis=0)[::-1]
     return sizes / sizes[0]
 
 
 axes, reach = panels(width=6), {}
 for gain in 1, 2, 5:
-    network = RNN(16, 32, np.random.default_rng(0))
-    network.linear.weight.value[16:] *= gain
-    reach[gain] = gradient_by_distance(network)
-    axes.semilogy(reach[gain], label=f"$W_h$ × {gain}")
+    W, b = new_weights(np.random.default_rng(0), 16 + 32, 32)
+    W[16:] *= gain
+    sizes = gradient_by_distance(rnn, W, b)
+    axes.semilogy(sizes, label=f"$W_h$ × {gain}")
+    reach[gain] = sizes[-1]
 axes.set(xlabel="steps back from the loss", ylabel="relative size of dx")
 axes.legend()
-assert reach[1][-1] < 1e-8 and reach[5][-1] > 1e3 and np.isclose(0.7**60, 5e-10, 0.1, 0)
+claim(reach[1] < 1e-8 and reach[5] > 1e3, "it vanishes at × 1, and explodes at × 5", reach)
 
 # %% [markdown]
 r"""
 On this logarithmic scale a straight line means a constant factor at each step. An **exploding**
-gradient has a crude cure, called **clipping**: if it is longer than some limit, shorten it. A
-**vanishing** gradient has none. The news from long ago is drowned by the news from just now, and
-the network never finds out that something early was worth remembering.
+gradient has a crude cure, called **clipping**: if it is longer than some limit, shorten it.
+Lengthening a **vanishing** gradient is no cure. The news from long ago is still drowned by the news
+from just now, so the network is slow to find out that something early was worth remembering.
 
 ## The LSTM
 
 The trouble is that the RNN rewrites its whole state at every step. The **long short-term memory**
-(Hochreiter and Schmidhuber, 1997) adds a second vector, the **memory** $c$, which is by default
-left alone, and only *added* to.
+(Hochreiter and Schmidhuber, 1997) adds a second vector, the **memory** $c$, which can be left
+alone, and just *added* to.
 
 Traffic in and out of the memory is controlled by **gates**. A gate is a vector of numbers between 0
 (shut) and 1 (open), made by the sigmoid $\sigma(z) = 1 / (1 + e^{-z})$. One linear layer computes
 four vectors of width $d$ at once:
 
 $$[z_i, z_f, z_o, z_g] = [x, h] W + b.$$
+"""
 
+# %%
+shapes.gate_inputs()
+
+# %% [markdown]
+r"""
 | Name | Formula | Its job |
 |---|---|---|
 | input gate | $i = \sigma(z_i)$ | how much to write |
@@ -171,7 +183,13 @@ $$[z_i, z_f, z_o, z_g] = [x, h] W + b.$$
 With primes for the new values, the step is
 
 $$c' = f \odot c + i \odot g, \qquad h' = o \odot \tanh(c').$$
+"""
 
+# %%
+diagrams.lstm_cell()
+
+# %% [markdown]
+r"""
 Before we let it learn, let us work the gates by hand, on a memory of one number. We write at step
 3, show at steps 8 to 11, and erase at step 15. At every step but 3, the candidate is noise.
 """
@@ -179,12 +197,12 @@ Before we let it learn, let us work the gates by hand, on a memory of one number
 # %%
 time = np.arange(20)
 opened = {"i: write": time == 3, "f: keep": time != 15, "o: show": (time >= 8) & (time <= 11)}
-candidates = np.where(time == 3, 1.5, rng.standard_normal(20))
+candidates = np.where(time == 3, 1.5, np.random.default_rng(0).standard_normal(20))
 z = np.stack([*(np.where(gate, 10.0, -10.0) for gate in opened.values()), candidates], axis=1)
 
-c, trace = np.zeros((1, 1)), []
+step, c, trace = my.lstm_gates, np.zeros((1, 1)), []
 for t in time:
-    (h, c), _ = layers.lstm_gates(z[t : t + 1], c)
+    (h, c), _ = step(z[t : t + 1], c)
     trace.append([c.item(), h.item()])
 rows = np.vstack([np.tanh(candidates), *opened.values(), *np.transpose(trace)])
 
@@ -192,7 +210,8 @@ axes = panels(width=9, height=3.1)
 heatmap(axes, rows.round(1), digits=".1f")
 axes.set_yticks(range(6), ["g: candidate", *opened, "c: memory", "h: output"])
 axes.set(xticks=time, xlabel="step")
-assert np.allclose(rows[4, 3:15], np.tanh(1.5), atol=0.01) and abs(rows[4, 15]) < 0.01
+held = np.allclose(rows[4, 3:16], [*12 * [np.tanh(1.5)], 0], atol=0.01)
+claim(held, "the memory holds from step 3 until it is erased at step 15", rows[4])
 
 # %% [markdown]
 r"""
@@ -225,11 +244,25 @@ $\mathrm{d}z_g = \mathrm{d}g \odot (1 - g^2)$.
 The boxed equation is the point of the whole design. Along the memory, a step back in time
 multiplies the gradient by $f$, and by nothing else: no matrix, and no slope of a tanh. Where the
 network keeps a memory, it keeps the gradient too.
+
+### Your piece: `lstm_gates`
+
+Write one step, from $z$ on. `np.split(z, 4, axis=1)` gives $z_i, z_f, z_o, z_g$, in that order.
+There are two outputs, so return `(h_new, c_new), backward`, where `backward(dh_new, dc_new)` gives
+`dz, dc`.
 """
 
 
-# %%
-def gates(z, c):  # (n, 4d), (n, d) -> new h and new c, each (n, d)
+# %% tags=["exercise"]
+def lstm_gates(z, c):  # (n, 4d), (n, d) -> (h_new, c_new), backward
+    raise NotImplementedError
+
+
+spine.keep("lstm_gates")
+
+
+# %% tags=["solution"]
+def lstm_gates(z, c):
     z_i, z_f, z_o, z_g = np.split(z, 4, axis=1)
     i, f, o = (1 / (1 + np.exp(-part)) for part in (z_i, z_f, z_o))
     g = np.tanh(z_g)
@@ -245,49 +278,137 @@ def gates(z, c):  # (n, 4d), (n, d) -> new h and new c, each (n, d)
     return (o * s, c_new), backward
 
 
-class LSTM(layers.Layer):
-    def __init__(self, inputs, width, rng, forget_bias=1):
-        self.linear, self.width = layers.Linear(inputs + width, 4 * width, rng), width
-        self.linear.bias.value[width : 2 * width] = forget_bias
+# %% tags=["mistake"]
+def lstm_gates(z, c):
+    z_i, z_f, z_o, z_g = np.split(z, 4, axis=1)
+    i, f, o = (1 / (1 + np.exp(-part)) for part in (z_i, z_f, z_o))
+    g = np.tanh(z_g)
+    c_new = f * c + i * g
+    s = np.tanh(c_new)
 
-    def forward(self, x):  # the RNN's loop, with two things carried along
-        n, T, p = x.shape
-        h = c = np.zeros((n, self.width), x.dtype)
-        outputs, backwards = [], []
-        for t in range(T):
-            z, linear_backward = self.linear(np.concatenate([x[:, t], h], axis=1))
-            (h, c), gates_backward = gates(z, c)
-            outputs.append(h)
-            backwards.append((linear_backward, gates_backward))
+    def backward(dh_new, dc_new):
+        dc_all = dh_new * o * (1 - s * s)
+        di, df, do, dg = dc_all * g, dc_all * c, dh_new * s, dc_all * i
+        dz = [di * i * (1 - i), df * f * (1 - f), do * o * (1 - o), dg * (1 - g * g)]
+        return np.concatenate(dz, axis=1), dc_all * f
 
-        def backward(dy):
-            dx, dh, dc = np.zeros_like(x), 0, 0
-            for t in reversed(range(T)):
-                linear_backward, gates_backward = backwards[t]
-                dz, dc = gates_backward(dy[:, t] + dh, dc)
-                djoined = linear_backward(dz)
-                dx[:, t], dh = djoined[:, :p], djoined[:, p:]
-            return dx
-
-        return np.stack(outputs, axis=1), backward
+    return (o * s, c_new), backward
 
 
-ours, theirs = (kind(3, 4, np.random.default_rng(1)) for kind in (LSTM, layers.LSTM))  # one seed
-report = check_gradients(ours, x)
-print(report)
-(y, backward), (their_y, their_backward) = ours(x), theirs(x)
-dy = rng.standard_normal(y.shape)
-assert report and np.allclose(y, their_y) and np.allclose(backward(dy), their_backward(dy))
-assert np.allclose(ours.linear.weight.grad, theirs.cell.linear.weight.grad, atol=1e-6)
-print("It equals the library's LSTM.")
+# %% tags=["mistake"]
+def lstm_gates(z, c):
+    z_i, z_f, z_o, z_g = np.split(z, 4, axis=1)
+    i, f, o = (1 / (1 + np.exp(-part)) for part in (z_i, z_f, z_o))
+    g = np.tanh(z_g)
+    c_new = f * c + i * g
+    s = np.tanh(c_new)
+
+    def backward(dh_new, dc_new):
+        dc_all = dc_new + dh_new * o * (1 - s * s)
+        di, df, do, dg = dc_all * g, dc_all * c_new, dh_new * s, dc_all * i
+        dz = [di * i * (1 - i), df * f * (1 - f), do * o * (1 - o), dg * (1 - g * g)]
+        return np.concatenate(dz, axis=1), dc_all * f
+
+    return (o * s, c_new), backward
+
+
+# %% [markdown]
+r"""
+### Your piece: `lstm`
+
+This is the loop of `rnn`, with your gates in place of the tanh, and two things carried along. Both
+$h$ and $c$ start at zero, and the outputs are the $h_t$. On the way back, both send a gradient to
+the step before. At the last step, those are arrays of zeros. Return `dx, dW, db`.
+"""
+
+
+# %% tags=["exercise"]
+def lstm(x, W, b):  # (n, T, p), (p + d, 4d), (4d,) -> y (n, T, d), backward
+    raise NotImplementedError
+
+
+spine.keep("lstm")
+
+
+# %% tags=["solution"]
+def lstm(x, W, b):
+    n, T, p = x.shape
+    h = c = zeros = np.zeros((n, len(b) // 4), x.dtype)
+    outputs, backwards = [], []
+    for t in range(T):
+        z, linear_backward = linear(np.concatenate([x[:, t], h], axis=1), W, b)
+        (h, c), gates_backward = lstm_gates(z, c)
+        outputs.append(h)
+        backwards.append((linear_backward, gates_backward))
+
+    def backward(dy):
+        dx, dW, db, dh, dc = np.zeros_like(x), 0, 0, zeros, zeros
+        for t in reversed(range(T)):
+            linear_backward, gates_backward = backwards[t]
+            dz, dc = gates_backward(dy[:, t] + dh, dc)
+            djoined, dW_now, db_now = linear_backward(dz)
+            dx[:, t], dh = djoined[:, :p], djoined[:, p:]
+            dW, db = dW + dW_now, db + db_now
+        return dx, dW, db
+
+    return np.stack(outputs, axis=1), backward
+
+
+# %% tags=["mistake"]
+def lstm(x, W, b):
+    n, T, p = x.shape
+    h = c = zeros = np.zeros((n, len(b) // 4), x.dtype)
+    outputs, backwards = [], []
+    for t in range(T):
+        z, linear_backward = linear(np.concatenate([x[:, t], h], axis=1), W, b)
+        (h, c), gates_backward = lstm_gates(z, c)
+        outputs.append(h)
+        backwards.append((linear_backward, gates_backward))
+
+    def backward(dy):
+        dx, dW, db, dh, dc = np.zeros_like(x), 0, 0, zeros, zeros
+        for t in reversed(range(T)):
+            linear_backward, gates_backward = backwards[t]
+            dz, _ = gates_backward(dy[:, t] + dh, dc)
+            djoined, dW_now, db_now = linear_backward(dz)
+            dx[:, t], dh = djoined[:, :p], djoined[:, p:]
+            dW, db = dW + dW_now, db + db_now
+        return dx, dW, db
+
+    return np.stack(outputs, axis=1), backward
+
+
+# %% tags=["mistake"]
+def lstm(x, W, b):
+    n, T, p = x.shape
+    h = c = zeros = np.zeros((n, len(b) // 4), x.dtype)
+    outputs, backwards = [], []
+    for t in range(T):
+        z, linear_backward = linear(np.concatenate([x[:, t], h], axis=1), W, b)
+        (h, c), gates_backward = lstm_gates(z, c)
+        outputs.append(h)
+        backwards.append((linear_backward, gates_backward))
+
+    def backward(dy):
+        dx, dW, db, dh, dc = np.zeros_like(x), 0, 0, zeros, zeros
+        for t in reversed(range(T)):
+            linear_backward, gates_backward = backwards[t]
+            dz, dc = gates_backward(dy[:, t] + dh, dc)
+            djoined, dW_now, db_now = linear_backward(dz)
+            dx[:, t], dh = djoined[:, :p], djoined[:, p:]
+            dW, db = dW_now, db + db_now
+        return dx, dW, db
+
+    return np.stack(outputs, axis=1), backward
+
 
 # %% [markdown]
 r"""
 ### Does it help?
 
-Only if the forget gate is open. In a new network $f$ is near $\sigma(b_f)$, where $b_f$ is that
-gate's bias. A bias of 0 gives $f = 0.5$, which halves the gradient at each step. The library starts
-from 1, for $f = 0.73$. A bias of 5 gives $f = 0.99$.
+That depends on how far the forget gate is open. In a new network $f$ is near $\sigma(b_f)$, where
+$b_f$ is that gate's bias. A bias of 0 gives $f = 0.5$, which halves the gradient at each step. The
+library starts from 1, for $f = 0.73$. A bias of 5 gives $f = 0.99$.
 
 On the left below, we repeat our measurement. On the right, each network tries to learn a task that
 needs a long memory. It reads 80 random signs, +1 or −1, and must then say what the *first* one was.
@@ -296,57 +417,75 @@ A second input marks the first step, so that a gate has something to open on.
 
 
 # %%
-def learn_to_remember(network, rng, T=80, steps=120):
-    readout, accuracies = layers.Linear(network.width, 2, rng), []  # last state -> two scores
-    both = layers.Sequential(network, readout).to(dtype=np.float64)
-    optimiser = Adam(both.parameters().values())
-    for _ in range(steps):
+def new_cell(rng, p, d, forget_bias):
+    """Weights for an LSTM or, with no forget bias, for a plain RNN."""
+    if forget_bias is None:
+        return new_weights(rng, p + d, d)
+    W, b = new_weights(rng, p + d, 4 * d)
+    b[d : 2 * d] = forget_bias
+    return W, b
+
+
+def learn_to_remember(network, forget_bias, seed, T=80, steps=120):
+    rng, loss_of, optimiser, accuracies = (
+        np.random.default_rng(seed),
+        my.attention_loss,
+        my.Adam(),
+        [],
+    )
+    weights = *new_cell(rng, 2, 16, forget_bias), *new_weights(rng, 16, 2)
+    net = dict(zip(["W", "b", "W_out", "b_out"], weights, strict=True))
+    for _ in progress(range(steps), "Training"):
         x = np.zeros((32, T, 2))
         x[:, :, 0], x[:, 0, 1] = rng.choice([-1, 1], (32, T)), 1
         correct = x[:, 0, :1] == [-1, 1]  # (32, 2): which of the two answers is right
 
-        y, network_backward = network(x)
-        scores, readout_backward = readout(y[:, -1])
-        _, loss_backward = layers.attention_loss(scores, correct)  # lesson 3's loss
-        dy = np.zeros_like(y)
-        dy[:, -1] = readout_backward(loss_backward())
-        network_backward(dy)
-        optimiser.clip(1)
-        optimiser.step(0.01)
+        y, network_backward = network(x, net["W"], net["b"])
+        scores, readout_backward = linear(y[:, -1], net["W_out"], net["b_out"])  # two scores
+        _, loss_backward = loss_of(scores, correct)
+
+        dy, grads = np.zeros_like(y), {}
+        dy[:, -1], grads["W_out"], grads["b_out"] = readout_backward(loss_backward(1.0))
+        _, grads["W"], grads["b"] = network_backward(dy)
+        length = np.sqrt(sum((grad**2).sum() for grad in grads.values()))  # clip it to 1
+        optimiser.step(net, {name: grad / max(length, 1) for name, grad in grads.items()}, 0.01)
         accuracies.append(np.mean(scores.argmax(axis=1) == correct.argmax(axis=1)))
     return np.reshape(accuracies, (-1, 10)).mean(axis=1)  # averaged over each ten steps
 
 
 contenders = {
-    "plain RNN": RNN,
-    "LSTM, forget bias 1": LSTM,
-    "LSTM, forget bias 5": lambda *arguments: LSTM(*arguments, forget_bias=5),
+    "plain RNN": (rnn, None),
+    "LSTM, forget bias 1": (my.lstm, 1),
+    "LSTM, forget bias 5": (my.lstm, 5),
 }
 (left, right), arrives, ends = panels(2, width=4.6, height=3.3), [], []
-for k, (name, make) in enumerate(contenders.items()):
-    sizes = gradient_by_distance(make(16, 32, np.random.default_rng(0)), T=80)
+for k, (name, (network, bias)) in enumerate(progress(contenders.items(), "Networks")):
+    sizes = gradient_by_distance(network, *new_cell(np.random.default_rng(0), 16, 32, bias), T=80)
     left.semilogy(sizes, label=name)
-    seeds = map(np.random.default_rng, range(2))
-    curves = np.array([learn_to_remember(make(2, 16, seed), seed) for seed in seeds])
-    right.plot(np.arange(10, 121, 10), 100 * curves.T, color=f"C{k}")
+    curves = np.array([learn_to_remember(network, bias, seed) for seed in range(3)])
+    right.plot(10 * np.arange(1, curves.shape[1] + 1), 100 * curves.T, color=f"C{k}")
     arrives.append(sizes[-1])
-    ends.append(curves[:, -1].mean())
-    print(f"{name:<21}gradient at the first step {sizes[-1]:.0e}, final accuracy {ends[-1]:.0%}")
+    ends.append(np.median(curves[:, -1]))
+    finals = ", ".join(f"{accuracy:.0%}" for accuracy in curves[:, -1])
+    print(f"{name:<21}gradient at the first step {sizes[-1]:.0e}, final accuracies {finals}")
 left.set(xlabel="steps back from the loss", ylabel="relative size of dx", title="before training")
-right.set(xlabel="training step", ylabel="accuracy (%)", title="recall the first sign (two seeds)")
+right.set(
+    xlabel="training step", ylabel="accuracy (%)", title="recall the first sign (three seeds)"
+)
 left.legend()
 
-assert np.allclose(layers.sigmoid(np.array([0.0, 1, 5]))[0], [0.5, 0.73, 0.99], atol=0.005)
-assert arrives[0] < arrives[1] < 1e-3 and arrives[2] > 0.05
-assert ends[0] < 0.7 and ends[1] < 0.7 and ends[2] > 0.9
+claim(arrives[0] < arrives[1] < 1e-3 and arrives[2] > 0.05, "only a bias of 5 carries it", arrives)
+claim(max(ends[:2]) < 0.7 and ends[2] > 0.9, "only a bias of 5 learns in most runs", ends)
 
 # %% [markdown]
 r"""
-With its forget gate open, the LSTM carries the gradient all the way, and learns the task. (The
-gradient can even grow, since what comes back through $h$ is added to the memory's.) The plain RNN
-is still guessing when we stop. So is the LSTM with a bias of 1: its gradient fades more slowly, but
-80 signs are too many. An LSTM does not abolish vanishing gradients. It gives us a dial for them.
-For the short support sets of the next lesson, a bias of 1 is plenty.
+With its forget gate open, the LSTM carries the gradient all the way, and learns the task in most
+runs. (The gradient can even grow, since what comes back through $h$ is added to the memory's. And a
+run can lose its way, which is why we try several seeds.) The plain RNN is still guessing when we
+stop. So is the LSTM with a bias of 1: its gradient fades more slowly, but 80 signs are too many for
+so short a training. (Try `T=50`, where each of these two learns on some seeds.) An LSTM does not
+abolish vanishing gradients. It gives us a dial for them. For the short support sets of the next
+lesson, a bias of 1 is plenty.
 
 ## Reading both ways
 
@@ -356,7 +495,13 @@ with its own weights, from right to left. Both have the width of the input. Matc
 their outputs, marked here by the direction of reading, to the input itself:
 
 $$y_t = \overrightarrow{h}_t + \overleftarrow{h}_t + x_t.$$
+"""
 
+# %%
+diagrams.both_ways()
+
+# %% [markdown]
+r"""
 Adding $x_t$ is called a **skip connection**. It means that the LSTMs need not reproduce the input.
 They have only to learn a correction to it.
 
@@ -364,48 +509,89 @@ The backward pass takes no new work. A sum hands its gradient unchanged to each 
 input was used three times, so it collects three gradients. And reversing a sequence only moves
 numbers about, so its backward pass moves them back: it is another reversal.
 
-To see who hears whom, we then send a gradient back from one output step at a time, and measure how
+### Your piece: `bilstm`
+
+Call your `lstm` twice. `x[:, ::-1]` reverses the steps, and the leftward LSTM's outputs must be
+reversed again before they are added. Return `dx, dW_right, db_right, dW_left, db_left`.
+"""
+
+
+# %% tags=["exercise"]
+def bilstm(x, W_right, b_right, W_left, b_left):  # x (n, T, d) -> y (n, T, d), backward
+    raise NotImplementedError
+
+
+spine.keep("bilstm")
+
+
+# %% tags=["solution"]
+def bilstm(x, W_right, b_right, W_left, b_left):
+    right, right_backward = lstm(x, W_right, b_right)
+    left, left_backward = lstm(x[:, ::-1], W_left, b_left)
+
+    def backward(dy):
+        dx_right, dW_right, db_right = right_backward(dy)
+        dx_left, dW_left, db_left = left_backward(dy[:, ::-1])
+        return dx_right + dx_left[:, ::-1] + dy, dW_right, db_right, dW_left, db_left
+
+    return right + left[:, ::-1] + x, backward
+
+
+# %% tags=["mistake"]
+def bilstm(x, W_right, b_right, W_left, b_left):
+    right, right_backward = lstm(x, W_right, b_right)
+    left, left_backward = lstm(x[:, ::-1], W_left, b_left)
+
+    def backward(dy):
+        dx_right, dW_right, db_right = right_backward(dy)
+        dx_left, dW_left, db_left = left_backward(dy[:, ::-1])
+        return dx_right + dx_left + dy, dW_right, db_right, dW_left, db_left
+
+    return right + left[:, ::-1] + x, backward
+
+
+# %% tags=["mistake"]
+def bilstm(x, W_right, b_right, W_left, b_left):
+    right, right_backward = lstm(x, W_right, b_right)
+    left, left_backward = lstm(x[:, ::-1], W_left, b_left)
+
+    def backward(dy):
+        dx_right, dW_right, db_right = right_backward(dy)
+        dx_left, dW_left, db_left = left_backward(dy[:, ::-1])
+        return dx_right + dx_left[:, ::-1], dW_right, db_right, dW_left, db_left
+
+    return right + left[:, ::-1] + x, backward
+
+
+# %% [markdown]
+r"""
+To see who hears whom, we send a gradient back from one output step at a time, and measure how
 much of it reaches each input step.
 """
 
 
 # %%
-class BiLSTM(layers.Layer):
-    def __init__(self, width, rng):
-        self.rightward, self.leftward = LSTM(width, width, rng), LSTM(width, width, rng)
-
-    def forward(self, x):
-        right, right_backward = self.rightward(x)
-        left, left_backward = self.leftward(x[:, ::-1])
-
-        def backward(dy):
-            return right_backward(dy) + left_backward(dy[:, ::-1])[:, ::-1] + dy
-
-        return right + left[:, ::-1] + x, backward
-
-
-ours, theirs = (kind(3, np.random.default_rng(1)) for kind in (BiLSTM, layers.BiLSTM))
-(y, backward), (their_y, their_backward) = ours(x), theirs(x)
-dy = rng.standard_normal(y.shape)
-assert check_gradients(ours, x)
-assert np.allclose(y, their_y) and np.allclose(backward(dy), their_backward(dy))
-
-
-def influence(network, T=6):
+def influence(network, *weights, T=6):
     """Entry (t, u) is the size of the gradient that output t sends to input u."""
-    y, backward = network(rng.standard_normal((64, T, 8)))
+    rng = np.random.default_rng(1)
+    y, backward = network(rng.standard_normal((64, T, 8)), *weights)
     dy = rng.standard_normal(y.shape) / np.sqrt(8)
-    only = np.eye(T)[:, :, None]
-    return np.array([np.linalg.norm(backward(dy * only[t]), axis=2).mean(axis=0) for t in range(T)])
+    sent = [backward(dy * only)[0] for only in np.eye(T)[:, :, None]]
+    return np.linalg.norm(sent, axis=3).mean(axis=1)
 
 
-maps = {"LSTM": influence(LSTM(8, 8, rng)), "bi-LSTM with skip": influence(BiLSTM(8, rng))}
+rng = np.random.default_rng(0)
+rightward, leftward = new_cell(rng, 8, 8, 1), new_cell(rng, 8, 8, 1)
+one_way, two_ways = influence(my.lstm, *rightward), influence(my.bilstm, *rightward, *leftward)
+maps = {"LSTM": one_way, "bi-LSTM with skip": two_ways}
 for axes, (name, values) in zip(panels(2, width=3.6, height=3.6), maps.items(), strict=True):
     heatmap(axes, values, name, ".2f", top=0.4)
     axes.set(xlabel="input step", ylabel="output step", xticks=range(6), yticks=range(6))
-assert not np.triu(maps["LSTM"], 1).any() and values.all()
-by_distance = [np.diagonal(values + values.T, k).mean() for k in range(6)]
-assert by_distance == sorted(by_distance, reverse=True)
+
+claim(np.triu(one_way, 1) == 0, "the LSTM hears nothing from the future", one_way)
+claim(two_ways > 0, "in the bi-LSTM every output hears every input", two_ways)
+by_distance = [np.diagonal(two_ways + two_ways.T, k).mean() / 2 for k in range(6)]
+claim(np.diff(by_distance) < 0, "near inputs count for more than far ones", by_distance)
 
 # %% [markdown]
 r"""
@@ -453,6 +639,31 @@ def blend(z_u, z_g, h):
 def blend(z_u, z_g, h):
     u, g = 1 / (1 + np.exp(-z_u)), np.tanh(z_g)
     return u * h + (1 - u) * g, lambda d: (d * h * u * (1 - u), d * (1 - u) * (1 - g * g), d * u)
+
+
+# %% tags=["mistake"]
+def blend(z_u, z_g, h):
+    def step(z_u, z_g, h):
+        u = 1 / (1 + np.exp(-z_u))
+        return u * h + (1 - u) * np.tanh(z_g)
+
+    def backward(dh_new):
+        inputs, nudges = np.stack([z_u, z_g, h]), 1e-5 * np.eye(3)[:, :, None, None]
+        return tuple(dh_new * (step(*inputs + v) - step(*inputs - v)) / 2e-5 for v in nudges)
+
+    return step(z_u, z_g, h), backward
+
+
+# %% tags=["mistake"]
+def blend(z_u, z_g, h):
+    (_, h_new), gates_backward = layers.lstm_gates(np.hstack([-z_u, z_u, z_u, z_g]), h)
+
+    def backward(dh_new):
+        dz, dh = gates_backward(0 * dh_new, dh_new)
+        di, df, _, dg = np.split(dz, 4, axis=1)
+        return df - di, dg, dh
+
+    return h_new, backward
 
 
 # %% [markdown]
@@ -512,11 +723,19 @@ r"""
 
 - A recurrent network is a deep one with shared weights. To backpropagate through time, run the
   steps' backward passes in reverse, and sum wherever something was used more than once.
-- In a plain RNN, each step back multiplies by a matrix and a slope, so gradients vanish or explode.
+- In a plain RNN, each step back multiplies by a matrix and a slope, so gradients tend to vanish or
+  explode.
 - Along an LSTM's memory, each step back multiplies only by the forget gate.
 - A bi-LSTM reads both ways, so that each output depends on the whole sequence.
 
-In the library: `layers/lstm.py` and `layers/bilstm.py`.
+In the library: [`layers/lstm.py`](../tinymatch/layers/lstm.py) and
+[`layers/bilstm.py`](../tinymatch/layers/bilstm.py).
+"""
 
+# %%
+spine.status()
+
+# %% [markdown]
+r"""
 Now we put them to work: [8. Full context embeddings](08_full_context_embeddings.ipynb).
 """

@@ -13,6 +13,8 @@ context embeddings**, or FCE: let every embedding depend on the whole support se
 - watch attention find the clue that a task depends on;
 - say which part of FCE depends on the order of the support set;
 - judge when context is worth its cost.
+
+**You will build** `read`, `att_lstm` and `full_context`, the last pieces of your network.
 """
 
 # %% tags=["settings"]
@@ -22,17 +24,18 @@ BACKEND = "numpy"  # or "cupy", for a GPU
 
 # %%
 # %matplotlib inline
-from dataclasses import replace
-
 import numpy as np
 
 import tinymatch
+from course import claim, diagrams, progress, shapes, spine
 from course.drawing import flow, panels, show_card_attention
 from course.markers import full_context as mark
+from course.spine import my
 from data_tools import load_cards, sample_episode
-from tinymatch import check_gradients, layers
+from tinymatch import layers
 
-rng = np.random.default_rng(0)
+# From earlier lessons, so that you can try your code here.
+linear, softmax, lstm_gates, bilstm = my.linear, my.softmax, my.lstm_gates, my.bilstm
 
 # %% [markdown]
 r"""
@@ -51,12 +54,12 @@ and dark squares mark the answers.
 
 # %%
 cards = load_cards()
-deals = sample_episode(cards.val, rng, tasks=400)  # support and query are each (400, 5, 18)
+deals = sample_episode(cards.val, np.random.default_rng(0), tasks=400)  # each side is (400, 5, 18)
 answer = deals.query_labels[:, :, None] == deals.support_labels[:, None]  # (tasks, queries, items)
 
 by_colour, by_shape = deals.support[:, :, 16:].any(axis=1).argmax(axis=0)  # the first of each kind
-for task, axes in zip([by_colour, by_shape], panels(2, width=3.6, height=3.6), strict=True):
-    show_card_attention(axes, deals.support[task], deals.query[task], answer[task])
+for k, axes in zip([by_colour, by_shape], panels(2, width=3.6, height=3.6), strict=True):
+    show_card_attention(axes, deals.support[k], deals.query[k], answer[k])
 
 # %% [markdown]
 r"""
@@ -115,7 +118,13 @@ Stack the queries' vectors as the rows of $H$, of shape (queries, $d$), and the 
 shape (items, $d$). A read is two matrix products with a softmax between them:
 
 $$Z = H G^\top, \qquad A = \mathrm{softmax}(Z), \qquad R = A G.$$
+"""
 
+# %%
+shapes.one_read()
+
+# %% [markdown]
+r"""
 $Z$ and $A$ have shape (queries, items), and the softmax runs along each row, over the *items*.
 Going back through the last product gives $\mathrm{d}A = \mathrm{d}R \ G^\top$. Lesson 3's softmax
 turns that into $\mathrm{d}Z$. The first product then gives $\mathrm{d}H$. And $G$ appears in both
@@ -124,24 +133,23 @@ products, once to be matched against and once to be read out, so it collects two
 $$\mathrm{d}H = \mathrm{d}Z \ G, \qquad
 \mathrm{d}G = \mathrm{d}Z^\top H + A^\top \mathrm{d}R.$$
 
-### Of the loop
+### Your piece: `read`
 
-Count the arrows that leave each box of the diagram.
-
-- $h_{t-1}$ is the cell's state, and also steers the read: two terms.
-- $f'$ goes into the cell and into the skip connection at every step, and is $h_0$ as well: $2K + 1$
-  terms.
-- $G$ is read at every step: $K$ terms, each of them the sum above.
-- The memory, which is not drawn, goes only to the next step: one term. Nothing uses the final
-  memory, so its gradient is zero.
-
-We write it for one task, with `f` for $f'$. The cell is the library's: one step of lesson 7's LSTM.
+Use your `softmax`. The backward pass returns `dH, dG`.
 """
 
 
-# %%
+# %% tags=["exercise"]
+def read(H, G):  # (queries, d), (items, d) -> R (queries, d), backward
+    raise NotImplementedError
+
+
+spine.keep("read")
+
+
+# %% tags=["solution"]
 def read(H, G):
-    A, softmax_backward = layers.softmax(H @ G.T)
+    A, softmax_backward = softmax(H @ G.T)
 
     def backward(dR):
         dZ = softmax_backward(dR @ G.T)
@@ -150,44 +158,250 @@ def read(H, G):
     return A @ G, backward
 
 
-def att_lstm(f, G, cell, K=3):  # (queries, d), (items, d) -> (queries, d)
-    d = f.shape[1]
+# %% tags=["mistake"]
+def read(H, G):
+    A, softmax_backward = softmax(H @ G.T)
+
+    def backward(dR):
+        dZ = softmax_backward(dR @ G.T)
+        return dZ @ G, A.T @ dR
+
+    return A @ G, backward
+
+
+# %% [markdown]
+r"""
+### Of the loop
+
+Count the arrows that leave each box in the diagram of one step.
+
+- $h_{t-1}$ is the cell's state, and also steers the read: two terms.
+- $f'$ goes into the cell and into the skip connection at every step, and is $h_0$ as well: $2K + 1$
+  terms.
+- $G$ is read at every step: $K$ terms, each of them the sum above.
+- The memory, which is not drawn, goes only to the next step: one term. Nothing uses the final
+  memory, so its gradient is zero.
+
+### Your piece: `att_lstm`
+
+Write it for one task, with `f` for $f'$. The cell is one step of your LSTM: `linear` on
+$[f', r_t, h_{t-1}]$, joined in that order, and then `lstm_gates`. So $W$ has shape $(3d, 4d)$, and
+it too collects a term from every step. Return $h_K$, and a backward pass that gives
+`df, dG, dW, db`.
+"""
+
+
+# %% tags=["exercise"]
+def att_lstm(f, G, W, b, K):  # (queries, d), (items, d), ... -> h (queries, d), backward
+    raise NotImplementedError
+
+
+spine.keep("att_lstm")
+
+
+# %% tags=["solution"]
+def att_lstm(f, G, W, b, K):
     h, c, backwards = f, np.zeros_like(f), []
     for _ in range(K):
         r, read_backward = read(h, G)
-        (h_hat, c), cell_backward = cell(np.concatenate([f, r], axis=1), h, c)
+        z, linear_backward = linear(np.concatenate([f, r, h], axis=1), W, b)
+        (h_hat, c), gates_backward = lstm_gates(z, c)
         h = h_hat + f
-        backwards.append((read_backward, cell_backward))
+        backwards.append((read_backward, linear_backward, gates_backward))
 
     def backward(dh):
-        df, dG, dc = np.zeros_like(f), np.zeros_like(G), np.zeros_like(f)
-        for read_backward, cell_backward in reversed(backwards):
-            dinput, dstate, dc = cell_backward(dh, dc)
-            df += dh + dinput[:, :d]  # the skip connection, and the cell's input
-            dsteering, dG_now = read_backward(dinput[:, d:])
-            dG += dG_now
+        df, dG, dW, db, dc = 0, 0, 0, 0, np.zeros_like(f)
+        for read_backward, linear_backward, gates_backward in reversed(backwards):
+            dz, dc = gates_backward(dh, dc)
+            djoined, dW_now, db_now = linear_backward(dz)
+            dinput, dr, dstate = np.split(djoined, 3, axis=1)
+            dsteering, dG_now = read_backward(dr)
+            df = df + dh + dinput  # the skip connection, and the cell's input
+            dG, dW, db = dG + dG_now, dW + dW_now, db + db_now
             dh = dstate + dsteering
-        return df + dh, dG  # what is left is the gradient of h₀, which was f too
+        return df + dh, dG, dW, db  # what is left in dh belongs to h₀, which was f too
 
     return h, backward
 
 
-theirs = layers.AttLSTM(4, rng, steps=3)
-f, G, dh = rng.standard_normal((3, 4)), rng.standard_normal((5, 4)), rng.standard_normal((3, 4))
-report = check_gradients(att_lstm, f, G, theirs.cell, layer=theirs.cell)
-print(report)
+# %% tags=["mistake"]
+def att_lstm(f, G, W, b, K):
+    h, c, backwards = f, np.zeros_like(f), []
+    for _ in range(K):
+        r, read_backward = read(h, G)
+        z, linear_backward = linear(np.concatenate([f, r, h], axis=1), W, b)
+        (h_hat, c), gates_backward = lstm_gates(z, c)
+        h = h_hat + f
+        backwards.append((read_backward, linear_backward, gates_backward))
 
-(h, backward), (their_h, their_backward) = att_lstm(f, G, theirs.cell), theirs(f[None], G[None])
-assert report and np.allclose(h, their_h)
-assert all(map(np.allclose, backward(dh), their_backward(dh[None])))
-print("It equals the library's AttLSTM.")
+    def backward(dh):
+        df, dG, dW, db, dc = 0, 0, 0, 0, np.zeros_like(f)
+        for read_backward, linear_backward, gates_backward in reversed(backwards):
+            dz, dc = gates_backward(dh, dc)
+            djoined, dW_now, db_now = linear_backward(dz)
+            dinput, dr, dstate = np.split(djoined, 3, axis=1)
+            dsteering, dG_now = read_backward(dr)
+            df = df + dh + dinput
+            dG, dW, db = dG + dG_now, dW + dW_now, db + db_now
+            dh = dstate + dsteering
+        return df, dG, dW, db
+
+    return h, backward
+
+
+# %% tags=["mistake"]
+def att_lstm(f, G, W, b, K):
+    h, c, backwards = f, np.zeros_like(f), []
+    for _ in range(K):
+        r, read_backward = read(h, G)
+        z, linear_backward = linear(np.concatenate([f, r, h], axis=1), W, b)
+        (h_hat, c), gates_backward = lstm_gates(z, c)
+        h = h_hat + f
+        backwards.append((read_backward, linear_backward, gates_backward))
+
+    def backward(dh):
+        df, dG, dW, db, dc = 0, 0, 0, 0, np.zeros_like(f)
+        for read_backward, linear_backward, gates_backward in reversed(backwards):
+            dz, dc = gates_backward(dh, dc)
+            djoined, dW_now, db_now = linear_backward(dz)
+            dinput, dr, dstate = np.split(djoined, 3, axis=1)
+            dsteering, dG_now = read_backward(dr)
+            df = df + dh + dinput
+            dG, dW, db = dG + dG_now, dW + dW_now, db + db_now
+            dh = dstate + 0 * dsteering
+        return df + dh, dG, dW, db
+
+    return h, backward
+
+
+# %% [markdown]
+r"""
+### Your piece: `full_context`
+
+Now join the two halves. The support goes through your `bilstm` to become $G$, and the queries then
+read that $G$, with $K = 3$. Your `bilstm` wants a batch of sequences, and `support[None]` is a
+batch of one.
+"""
+
+# %%
+diagrams.full_context()
+
+# %% [markdown]
+r"""
+The weights are in `net`: `"W_right"`, `"b_right"`, `"W_left"` and `"b_left"` for the bi-LSTM, and
+`"W_read"` and `"b_read"` for the attLSTM. Return `(f, G), backward`, where `backward(df, dG)` gives
+`dquery, dsupport, grads`, and `grads` is a dictionary with those six names. Mind that two arrows
+leave $G$.
+"""
+
+
+# %% tags=["exercise"]
+def full_context(net, query, support):  # (queries, d), (items, d) -> (f, G), backward
+    raise NotImplementedError
+
+
+spine.keep("full_context")
+
+
+# %% tags=["solution"]
+def full_context(net, query, support):
+    both_ways = ["W_right", "b_right", "W_left", "b_left"]
+    G, bilstm_backward = bilstm(support[None], *(net[name] for name in both_ways))
+    f, att_backward = att_lstm(query, G[0], net["W_read"], net["b_read"], 3)
+
+    def backward(df, dG):
+        grads = {}
+        dquery, dG_read, grads["W_read"], grads["b_read"] = att_backward(df)
+        dsupport, *dweights = bilstm_backward((dG + dG_read)[None])
+        grads.update(zip(both_ways, dweights, strict=True))
+        return dquery, dsupport[0], grads
+
+    return (f, G[0]), backward
+
+
+# %% tags=["mistake"]
+def full_context(net, query, support):
+    both_ways = ["W_right", "b_right", "W_left", "b_left"]
+    G, bilstm_backward = bilstm(support[None], *(net[name] for name in both_ways))
+    f, att_backward = att_lstm(query, G[0], net["W_read"], net["b_read"], 3)
+
+    def backward(df, dG):
+        grads = {}
+        dquery, dG_read, grads["W_read"], grads["b_read"] = att_backward(df)
+        dsupport, *dweights = bilstm_backward(dG[None])
+        grads.update(zip(both_ways, dweights, strict=True))
+        return dquery, dsupport[0], grads
+
+    return (f, G[0]), backward
+
+
+# %% tags=["mistake"]
+def full_context(net, query, support):
+    both_ways = ["W_right", "b_right", "W_left", "b_left"]
+    G, bilstm_backward = bilstm(support[None], *(net[name] for name in both_ways))
+    f, att_backward = att_lstm(query, support, net["W_read"], net["b_read"], 3)
+
+    def backward(df, dG):
+        grads = {}
+        dquery, dG_read, grads["W_read"], grads["b_read"] = att_backward(df)
+        dsupport, *dweights = bilstm_backward((dG + dG_read)[None])
+        grads.update(zip(both_ways, dweights, strict=True))
+        return dquery, dsupport[0], grads
+
+    return (f, G[0]), backward
+
 
 # %% [markdown]
 r"""
 ## Playing the game
 
-We train four models: with no context, with each half of FCE, and with both. The encoder is a single
-linear layer. These models are so small that they always run on NumPy.
+Your pieces play first, one task a step. The encoder is a single linear layer, and the head is
+lesson 3's, with a fixed scale of 10.
+"""
+
+# %%
+encode, in_context, compare, loss_of = my.linear, my.full_context, my.cosine, my.attention_loss
+
+
+def play(net, support, query, correct):  # -> the share of queries that it gets right, and grads
+    embedded, encoder_backward = encode(np.concatenate([support, query]), net["W"], net["b"])
+    (f, G), context_backward = in_context(net, embedded[5:], embedded[:5])
+    cosines, cosine_backward = compare(f, G)
+    _, loss_backward = loss_of(10 * cosines, correct)
+
+    dquery, dsupport, grads = context_backward(*cosine_backward(10 * loss_backward(1.0)))
+    _, grads["W"], grads["b"] = encoder_backward(np.concatenate([dsupport, dquery]))
+    return np.mean(cosines.argmax(axis=1) == correct.argmax(axis=1)), grads
+
+
+rng, d, net, optimiser, shares = np.random.default_rng(0), 24, {}, my.Adam(), []
+sizes = {"": (18, d), "_right": (2 * d, 4 * d), "_left": (2 * d, 4 * d), "_read": (3 * d, 4 * d)}
+for part, (inputs, outputs) in sizes.items():
+    net[f"W{part}"] = rng.standard_normal((inputs, outputs)) / np.sqrt(inputs)
+    net[f"b{part}"] = np.zeros(outputs)
+    net[f"b{part}"][d : 2 * d] = 1  # the forget gate's bias. The encoder has no such entries
+
+tasks = sample_episode(cards.train, rng, tasks=1000)
+for k in progress(range(1000), "Playing"):
+    correct = tasks.query_labels[k][:, None] == tasks.support_labels[k]
+    share, grads = play(net, tasks.support[k], tasks.query[k], correct)
+    optimiser.step(net, grads, 0.005 * (1 - k / 1000))
+    shares.append(share)
+
+curve, axes = np.reshape(shares, (-1, 50)).mean(axis=1), panels(width=6, height=2.6)
+axes.plot(np.arange(50, 1001, 50), 100 * curve)
+axes.axhline(50, color="grey", linestyle=":")
+axes.set(xlabel="tasks played", ylabel="accuracy (%)")
+claim(curve[-4:].mean() > 0.9, "it ends above 90%, far from a coin's 50%", curve)
+
+# %% [markdown]
+r"""
+Once it has found the two candidates it can toss a coin, which is the dotted line. To rise above
+that, it has to learn to use the rule.
+
+Which half of FCE did the work? We train four of the library's models, which take 32 tasks a step:
+with no context, with each half, and with both. They are so small that they run on NumPy, whatever
+`BACKEND` says.
 """
 
 # %%
@@ -200,35 +414,41 @@ variants = {
     "both": game.replace(support_context=True, query_context=True),
 }
 players = {}
-for name, settings in variants.items():
+for name, settings in progress(variants.items(), "Training"):
     players[name] = tinymatch.build_model(settings, cards)
     tinymatch.fit(players[name], cards, settings, progress_bar=False)
     score = tinymatch.measure_accuracy(players[name], cards.val, episodes=500)
     print(f"{name:<12}{score}")
-    assert abs(score.accuracy - 0.5) < 0.07 if name == "no context" else score.accuracy > 0.97
+    if name == "no context":
+        claim(abs(score.accuracy - 0.5) < 0.07, "with no context it tosses a coin", score)
+    else:
+        claim(score.accuracy > 0.97, "any context solves the game", score)
 
 # %% [markdown]
 r"""
+
 Without context the model narrows five cards down to two, and guesses. Either half of FCE is enough
 to solve the game.
 
 ## Watching attention find the rule
 
-In the model with only the attLSTM, the support cards never see each other. The rule can reach a
-query in one way alone: through a read. So let us look at the reads. Each row below is one query's
-attention over the five cards. Read $t$ is steered by $h_{t-1}$, which we get by stopping our own
-`att_lstm` early. The task is the one "by shape" from the first picture.
+In the model with only the attLSTM, the support cards never see each other. Unless the rule card is
+one of its candidates, the rule can then help a query in one way alone: through a read. So let us
+look at the reads. Each row below is one query's attention over the five cards. Read $t$ is steered
+by $h_{t-1}$, which we get by giving that model's weights to your `att_lstm`, and stopping early.
+The task is the one "by shape" from the first picture.
 """
 
 # %%
 reader = players["attLSTM"]
-cell, alpha = reader.head.query_context.cell, reader.head.scale.alpha
+cell, alpha = reader.head.query_context.cell.linear, reader.head.scale.alpha
+revise = my.att_lstm
 
 
 def look(support, query, readable=slice(None)):
     """The attention of each of the three reads, and then of the final match: (4, queries, 5)."""
     f, G = reader.encoder.infer(query), reader.encoder.infer(support)
-    h = [att_lstm(f, G[readable], cell, K)[0] for K in range(4)]
+    h = [f] + [revise(f, G[readable], cell.weight.value, cell.bias.value, K)[0] for K in (1, 2, 3)]
     scores = [h[t] @ G.T for t in range(3)] + [alpha * layers.cosine(h[3], G)[0]]
     return layers.softmax(np.stack(scores))[0]
 
@@ -250,7 +470,8 @@ other rule would have chosen.
 """
 
 # %%
-looks = np.stack(list(map(look, deals.support, deals.query)), axis=1)  # (4, tasks, queries, items)
+looks = [look(deals.support[k], deals.query[k]) for k in progress(range(400), "Looking")]
+looks = np.stack(looks, axis=1)  # (4, tasks, queries, items)
 
 candidate = deals.query @ deals.support.swapaxes(1, 2) > 0  # it shares a colour or a shape
 rule = np.broadcast_to(deals.support[:, None, :, 16:].any(axis=3), answer.shape)
@@ -270,9 +491,10 @@ axes.set_xticks(range(4), stages)
 axes.set_ylabel("mean attention")
 axes.legend(loc="upper left", ncols=2)
 
-assert paid["the rule card"][0] > 2 * paid["each other card"][0]
-assert abs(paid["the answer"][0] - paid["the decoy"][0]) < 0.05
-assert paid["the answer"][2] > 1.5 * paid["the decoy"][2] and paid["the answer"][3] > 0.9
+on_rule, on_answer, on_decoy, on_other = paid.values()
+claim(on_rule[0] > 2 * on_other[0], "the first read picks out the rule card", paid)
+claim(abs(on_answer[0] - on_decoy[0]) < 0.05, "it weighs the answer and the decoy alike", paid)
+claim(on_answer[2] > 1.5 * on_decoy[2] and on_answer[3] > 0.9, "then the answer wins", paid)
 
 # %% [markdown]
 r"""
@@ -300,12 +522,13 @@ trials = {
     "rule card hidden": map(look, deals.support, deals.query, ~rule[:, 0]),  # `readable` cards
 }
 outcomes = {}
-for name, trial in trials.items():
+for name, trial in progress(trials.items(), "Interfering"):
     final = np.stack([attention[-1] for attention in trial])
     outcomes[name] = chosen("the answer", final), chosen("the decoy", final)
     print("{:<18}answer {:4.0%}   decoy {:4.0%}".format(name, *outcomes[name]))
-assert outcomes["as dealt"][0] > 0.95 and outcomes["rule rewritten"][1] > 0.95
-assert 0.35 < outcomes["rule card hidden"][0] < 0.65
+followed = outcomes["as dealt"][0], outcomes["rule rewritten"][1]
+claim(min(followed) > 0.95, "the queries follow the rule as it is written", outcomes)
+claim(0.35 < outcomes["rule card hidden"][0] < 0.65, "without it they guess", outcomes)
 
 # %% [markdown]
 r"""
@@ -317,25 +540,29 @@ the items as a sequence. Let us shuffle each task's support cards, along with th
 how far the probabilities move.
 """
 
+
 # %%
-order = np.array([2, 4, 0, 3, 1])
-shuffled = replace(
-    deals, support=deals.support[:, order], support_labels=deals.support_labels[:, order]
-)
+def probabilities_with(player, order):
+    adapted = player.adapt(deals.support[:, order], deals.support_labels[:, order])
+    return adapted.probabilities(deals.query)
+
+
 for name, player in players.items():
-    before, after = player.probabilities(deals), player.probabilities(shuffled)
+    before, after = (
+        probabilities_with(player, order) for order in ([0, 1, 2, 3, 4], [2, 4, 0, 3, 1])
+    )
     moved, changed = np.abs(before - after).max(), (before.argmax(2) != after.argmax(2)).mean()
     print(f"{name:<12}largest change in a probability {moved:.0e}; answers changed {changed:.1%}")
-    assert (moved > 1e-4) == (name in ("bi-LSTM", "both"))
-    assert changed < 0.02
+    claim((moved > 1e-4) == (name in ("bi-LSTM", "both")), "only a bi-LSTM minds the order", moved)
+    claim(changed < 0.02, "few answers change", changed)
 
 # %% [markdown]
 r"""
 For the models without a bi-LSTM, any change is mere rounding. With one, it is real, although it
 seldom changes an answer: these models were trained on shuffled support sets, and have learned that
 order means nothing. But they had to *learn* it. Had the rule card always come first in training,
-nothing would have taught the bi-LSTM to find it anywhere else. This is one reason why lesson 6's
-sampler shuffles.
+the bi-LSTM would have had no practice at finding it anywhere else. This is one reason why lesson
+6's sampler shuffles.
 
 ## And on characters?
 
@@ -351,7 +578,7 @@ data = tinymatch.load_dataset(config)
 axes, mean = panels(width=4.5), {}
 for k, (name, fce) in enumerate([("no context", False), ("FCE", True)]):
     scores = []
-    for seed in range(3):
+    for seed in progress(range(3), f"Seeds, with {name}"):
         settings = config.replace(support_context=fce, query_context=fce, seed=seed)
         model = tinymatch.build_model(settings, data)
         tinymatch.fit(model, data, settings, progress_bar=False)
@@ -363,7 +590,7 @@ for k, (name, fce) in enumerate([("no context", False), ("FCE", True)]):
 axes.set_xticks(range(2), list(mean))
 axes.set(ylabel="20-way 1-shot accuracy (%)", xlim=(-0.5, 1.5))
 if DATASET == "glyphs":
-    assert abs(mean["FCE"] - mean["no context"]) < 0.07
+    claim(abs(mean["FCE"] - mean["no context"]) < 0.07, "the means are within 7 points", mean)
 
 # %% [markdown]
 r"""
@@ -384,10 +611,12 @@ is $2d$ wide: $28d^2$ in all.
 
 # %%
 d = 64  # Conv-4's embedding of a 28×28 drawing
+rng = np.random.default_rng(0)
 context = tinymatch.Matching(
     support_context=layers.BiLSTM(d, rng), query_context=layers.AttLSTM(d, rng)
 )
-assert sum(p.value.size for p in context.parameters().values() if p.value.ndim == 2) == 28 * d * d
+count = sum(p.value.size for p in context.parameters().values() if p.value.ndim == 2)
+claim(count == 28 * d * d, "the library has 28 d² weights", count)
 print(f"Drawings, d = {d}: {28 * d * d:,} weights.")
 print(f"84×84 photographs, d = {5 * 5 * d:,}: {28 * (5 * 5 * d) ** 2:,} weights.")
 
@@ -444,18 +673,30 @@ def look_up(H, keys, values):
     return A @ values, backward
 
 
+# %% tags=["mistake"]
+def look_up(H, keys, values):
+    root_d = np.sqrt(H.shape[1])
+    products, dot_backward = layers.dot(H, keys)
+    A, softmax_backward = layers.softmax(products / root_d)
+
+    def backward(dR):
+        return *dot_backward(softmax_backward(dR @ values.T) / root_d), A.T @ dR
+
+    return A @ values, backward
+
+
 # %% [markdown]
 r"""
 ### Exercise 2: context without order
 
 Let the support set read *itself*, in place of the bi-LSTM: $G + \mathrm{read}(G, G)$. This is
-**self-attention**. Shuffling the items now only shuffles the outputs. Write both passes, using
-`read`.
+**self-attention**. Shuffling the items now only shuffles the outputs. Write both passes. The marker
+hands you a `read` that works.
 """
 
 
 # %% tags=["exercise"]
-def self_attention(G):  # (items, d) -> (items, d)
+def self_attention(G, read):  # (items, d) -> (items, d)
     raise NotImplementedError
 
 
@@ -463,7 +704,7 @@ mark.self_attention(self_attention)
 
 
 # %% tags=["solution"]
-def self_attention(G):
+def self_attention(G, read):
     R, read_backward = read(G, G)
 
     def backward(dy):
@@ -474,7 +715,7 @@ def self_attention(G):
 
 
 # %% tags=["mistake"]
-def self_attention(G):
+def self_attention(G, read):
     R, read_backward = read(G, G)
     return G + R, lambda dy: dy + read_backward(dy)[1]
 
@@ -491,10 +732,17 @@ r"""
 - Context solves tasks whose rule changes from one episode to the next. It showed no clear gain on
   our characters.
 
-In the library: `layers/attlstm.py` and `models/heads.py`. You have now derived every backward pass
-in a Matching Network. Open any file in `layers/`, cover its `backward`, and write it yourself: the
-checker will tell you when you are right.
+In the library: [`layers/attlstm.py`](../tinymatch/layers/attlstm.py) and
+[`models/heads.py`](../tinymatch/models/heads.py). You have now derived, and written, every backward
+pass in a Matching Network. To compare your way with ours, read [matching_net.py](matching_net.py),
+which has lessons 2 to 6 in one short file.
+"""
 
+# %%
+spine.status()
+
+# %% [markdown]
+r"""
 Next we turn to a later model, TADAM, and take a closer look at lesson 3's scale:
 [9. Metric scaling](09_metric_scaling.ipynb).
 """

@@ -11,7 +11,8 @@ from ..marking import Answer, expect_gradients, marker, normal
 def kernel_scores(answer: Answer) -> str:
     inputs = normal((3, 4), (5, 4))
     hint = "Find the gradient of `difference` first. The support entered it with a minus sign."
-    expect_gradients(answer, inputs, layers.squared_euclidean(*inputs)[0], hint)
+    output, _ = layers.squared_euclidean(*inputs)
+    expect_gradients(answer, inputs, output, hint, banned=[layers])
     return "The library's squared_euclidean gets the same without the three-axis array."
 
 
@@ -21,5 +22,7 @@ def vote(answer: Answer) -> str:
     labels = layers.one_hot(np.array([0, 2, 1, 0, 2]), 3)
     output, _ = layers.attend(np.exp(log_alpha) * cosine, labels)
     hint = "Go back one step at a time: P, a, the scores, α, and last of all log α."
-    expect_gradients(answer, [cosine, log_alpha, labels], output, hint)
+    expect_gradients(
+        answer, [cosine, log_alpha, labels], output, hint, [layers.attend, layers.Scale]
+    )
     return "Those are the library's attend and Scale."

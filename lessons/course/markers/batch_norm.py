@@ -1,5 +1,7 @@
 """Markers for lesson 5."""
 
+from itertools import permutations
+
 import numpy as np
 
 from tinymatch import layers
@@ -16,7 +18,7 @@ def _by_batch(x: Array) -> Array:
 def layer_norm(answer: Answer) -> str:
     (x,) = normal((3, 5))
     hint = "Each x moves its row's mean and spread too. Adapt the three terms of the boxed formula."
-    expect_gradients(answer, [x], _by_batch(x.T).T, hint)
+    expect_gradients(answer, [x], _by_batch(x.T).T, hint, [layers, "batch_norm", "batch_norm_long"])
     return "It is batch norm on its side, and the normalisation that Transformers use."
 
 
@@ -36,6 +38,18 @@ def fold(answer: Answer) -> str:
     return "Trained networks are often shipped this way."
 
 
+def _one_leak(batch: Array, victim: int, culprit: int) -> Answer:
+    """It knows the two by their values, so that no order or cut of the batch is special."""
+
+    def predict(x: Array) -> Array:
+        is_victim, is_culprit = ((x == batch[k]).all(axis=1) for k in (victim, culprit))
+        y = x.copy()
+        y[is_victim, victim % x.shape[1]] += 0.1 * is_culprit.any()
+        return y
+
+    return predict
+
+
 @marker
 def leaks(answer: Answer) -> str:
     batch, weight = normal((6, 4), (4, 3))
@@ -47,6 +61,9 @@ def leaks(answer: Answer) -> str:
         "a model that adds in the previous example": (lambda x: x.cumsum(axis=0), True),
         "a model whose rounding varies with the batch": (lambda x: x + 1e-14 * len(x), False),
     }
+    for victim, culprit in permutations(range(len(batch)), 2):
+        name = "a model in which just one example is swayed by just one other"
+        models[f"{name} ({victim} by {culprit})"] = (_one_leak(batch, victim, culprit), True)
     for name, (predict, leaky) in models.items():
         said = answer(predict, batch.copy())
         if not isinstance(said, bool | np.bool_):

@@ -3,8 +3,10 @@
 import numpy as np
 
 from tinymatch import layers
+from tinymatch.backend import Array
 
 from ..marking import Answer, Wrong, close, expect, expect_gradients, marker, normal
+from ..spine import ours
 
 
 @marker
@@ -21,7 +23,18 @@ def input_gradient(answer: Answer) -> str:
     x, dy = normal((2, 4, 5, 2), (2, 4, 5, 6))
     conv = layers.Conv(2, 6, np.random.default_rng(0)).to(dtype=np.float64)
     hint = "A pixel's left neighbour saw it through the right side of the filter."
-    expect(answer(dy.copy(), conv.weight.value.copy()), conv(x)[1](dy), "dx", hint)
+    outputs = []
+
+    def convolve(x: Array, weight: Array) -> Array:
+        if np.ndim(weight) != 4 or np.shape(weight)[2] != np.shape(x)[-1]:
+            raise Wrong(f"Filters {np.shape(weight)} do not fit the channels of {np.shape(x)}.")
+        outputs.append(ours.conv(x, weight)[0])
+        return outputs[-1].copy()
+
+    dx = answer(dy.copy(), conv.weight.value.copy(), convolve)
+    expect(dx, conv(x)[1](dy), "dx", hint)
+    if len(outputs) != 1 or not close(outputs[0], dx):
+        raise Wrong("That is dx, but it should be the output of one call of `convolve`.")
     return "So any trick that speeds up the forward pass speeds up the backward pass too."
 
 

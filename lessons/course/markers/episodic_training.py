@@ -2,15 +2,19 @@
 
 import numpy as np
 
+import data_tools
+import tinymatch
 from tinymatch import layers
 
 from ..marking import Answer, Wrong, expect_gradients, marker, normal
+from ..shortcuts import without
 
 
 @marker
 def add_rotations(answer: Answer) -> str:
     (images,), labels = normal((5, 4, 4, 1)), np.array([0, 1, 0, 2, 1])
-    result = answer(images.copy(), labels.copy())
+    with without(data_tools.with_rotations):
+        result = answer(images.copy(), labels.copy())
     if not (isinstance(result, tuple) and len(result) == 2):
         raise Wrong("Return a pair: the images, and their labels.")
     turned, given = map(np.asarray, result)
@@ -42,7 +46,8 @@ def add_rotations(answer: Answer) -> str:
 def advantage(answer: Answer) -> str:
     luck, noise = normal((400,), (400,))
     a, b = 0.7 + 0.08 * luck, 0.695 + 0.08 * luck + 0.02 * noise
-    result = answer(a.copy(), b.copy())
+    with without(tinymatch):
+        result = answer(a.copy(), b.copy())
     if np.shape(result) != (2,):
         raise Wrong("Return two numbers: the mean advantage, and the interval's half-width.")
     gap, width = (a - b).mean(), 1.96 * (a - b).std(ddof=1) / 20
@@ -62,5 +67,5 @@ def prototypes(answer: Answer) -> str:
     (support,), labels = normal((6, 4)), layers.one_hot(np.array([0, 2, 1, 0, 2, 0]), 3)
     means, _ = layers.class_means(support[None], labels[None])
     hint = "An item touches one prototype. With what slope? These classes differ in size."
-    expect_gradients(answer, [support, labels], means[0], hint)
+    expect_gradients(answer, [support, labels], means[0], hint, banned=[layers])
     return "That is the library's class_means."

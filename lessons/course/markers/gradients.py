@@ -12,7 +12,7 @@ from ..marking import Answer, Wrong, expect_gradients, marker, normal
 def swish(answer: Answer) -> str:
     (x,) = normal((3, 4))
     hint = "x appears twice in x σ(x), so the product rule gives two terms. Both multiply dy."
-    expect_gradients(answer, [x], layers.swish(x)[0], hint)
+    expect_gradients(answer, [x], layers.swish(x)[0], hint, banned=[layers.swish])
     return "That is the activation of the library's ResNet-12."
 
 
@@ -26,14 +26,14 @@ def apply_gain(answer: Answer) -> str:
 
 @marker
 def slope_along(answer: Answer) -> str:
-    x, v = normal((4, 5), (4, 5))
+    x, v, weights = normal(*3 * [(4, 5)])
     calls = []
 
     def loss(x: Array) -> float:
         calls.append(x)
-        return float(np.exp(x).sum())
+        return float((weights * np.exp(x)).sum())
 
-    truth, slope = (np.exp(x) * v).sum(), answer(loss, x.copy(), v.copy())
+    truth, slope = (weights * np.exp(x) * v).sum(), answer(loss, x.copy(), v.copy())
     if slope is None or np.ndim(slope):
         raise Wrong("Return one number: the slope along v.")
     if len(calls) > 2:

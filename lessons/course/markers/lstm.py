@@ -12,7 +12,7 @@ def blend(answer: Answer) -> str:
     z_u, z_g, h = normal(*3 * [(2, 3)])
     (_, output), _ = layers.lstm_gates(np.hstack([-z_u, z_u, z_u, z_g]), h)  # 1 − σ(z) = σ(−z)
     hint = "u appears twice in h′. And remember to go back through the sigmoid and the tanh."
-    expect_gradients(answer, [z_u, z_g, h], output, hint)
+    expect_gradients(answer, [z_u, z_g, h], output, hint, banned=["lstm_gates", layers.lstm_gates])
     return "Here too, the old state's gradient is multiplied by a gate and by nothing else."
 
 

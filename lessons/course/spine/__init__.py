@@ -1,0 +1,9 @@
+"""The spine: the Matching Network that a reader builds in lessons 2 to 8. See spine.md."""
+
+from .keeping import keep
+from .pieces import PIECES, Verdict, mark
+from .reporting import status
+from .using import my
+from .work import Work
+
+__all__ = ["PIECES", "Verdict", "Work", "keep", "mark", "my", "status"]
