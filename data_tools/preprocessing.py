@@ -62,13 +62,18 @@ class Preprocessing:
                 images[i] = self(picture)
             except DataError as error:
                 faults.append(f"{name_of(picture, i)}: {error}")
-        if len(faults) > 1:
-            more = [f"and {len(faults) - MOST_NAMED:,} more"] if len(faults) > MOST_NAMED else []
-            heading = f"{len(faults):,} images cannot be used. Mend or remove them:"
-            raise DataError("\n  ".join([heading, *faults[:MOST_NAMED], *more]))
-        if faults:
-            raise DataError(faults[0])
+        refuse(faults)
         return images
+
+
+def refuse(faults: list[str]) -> None:
+    """Raise one DataError for all the unusable pictures, if there are any."""
+    if len(faults) > 1:
+        more = [f"and {len(faults) - MOST_NAMED:,} more"] if len(faults) > MOST_NAMED else []
+        heading = f"{len(faults):,} images cannot be used. Mend or remove them:"
+        raise DataError("\n  ".join([heading, *faults[:MOST_NAMED], *more]))
+    if faults:
+        raise DataError(faults[0])
 
 
 def name_of(picture: Picture, position: int) -> str:
