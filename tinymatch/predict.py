@@ -2,22 +2,28 @@
 
 import argparse
 import glob
+import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
-
-import numpy as np
-from tqdm import tqdm
 
 from data_tools import DataError
 from data_tools.files import expanded
 from data_tools.listing import classes_in, is_note, pictures_in, unwrapped
 from tinymatch.command_line import Parser, exit_status
 from tinymatch.errors import TinymatchError
-from tinymatch.prediction.answers import Answer, as_csv, as_json, as_table
-from tinymatch.prediction.classifier import Classifier
+from tinymatch.prediction import HEADS, Classifier, saving
+from tinymatch.prediction.answers import (
+    Answer,
+    as_csv,
+    as_json,
+    as_table,
+    estimate_lines,
+    estimate_record,
+)
+from tinymatch.prediction.mistaken import hint_if_photographs
 
-BATCH = 250  # queries in memory at once
 SHEET_ROWS = 40
 SHEET_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 
@@ -27,12 +33,37 @@ def make_parser() -> argparse.ArgumentParser:
         "tinymatch predict",
         description=__doc__,
         epilog="A query that cannot be read is named, the others are answered, and the exit "
-        "status is 1. The bundled weights are for drawn symbols, not photographs of things.",
+        "status is 1.",
     )
     add = parser.add_argument
-    add("queries", nargs="+", metavar="QUERY", help="an image, or a folder of them")
-    add("--support", required=True, metavar="DIR", help="a subfolder, or an image, for each class")
-    add("--checkpoint", default="bundled", metavar="FILE", help="default: the bundled weights")
+    add("queries", nargs="*", metavar="QUERY", help="an image, or a folder of them")
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("--support", metavar="DIR", help="a subfolder, or an image, for each class")
+    source("--load", metavar="FILE", help="a classifier that --save wrote")
+    add(
+        "--checkpoint",
+        default="bundled",
+        metavar="FILE",
+        help="bundled (the default: for drawn symbols), photographs, or a file or run folder",
+    )
+    add("--head", choices=HEADS, help="default: the checkpoint's own")
+    add("--temperature", type=float, metavar="T", help="default: the one chosen for the head")
+    add("--estimate", action="store_true", help="say what accuracy to expect of these examples")
+    add(
+        "--reject",
+        action=argparse.BooleanOptionalAction,
+        help='answer "none of these" for a query that is unlike every class',
+    )
+    limit = parser.add_mutually_exclusive_group().add_argument
+    limit(
+        "--turn-away",
+        type=float,
+        metavar="SHARE",
+        help="reject, at the cost of this share of true members (default: 0.05)",
+    )
+    limit("--threshold", type=float, metavar="T", help="reject below this familiarity")
+    add("--save", metavar="FILE", help="write the classifier to one .npz, for --load")
+    add("--no-cache", action="store_true", help="neither read nor keep photographs' embeddings")
     add("--backend", choices=("numpy", "cupy"), default="numpy")
     form = parser.add_mutually_exclusive_group().add_argument
     form("--json", action="store_true", help="print the answers as JSON")
@@ -80,29 +111,36 @@ def check_sheet(sheet: Path, support: Path, queries: list[Path]) -> None:
         raise TinymatchError(f"{sheet} is one of the queries. Save the sheet somewhere else.")
 
 
-def answer(
-    classifier: Classifier, examples: list[Path], files: list[Path], top: int
-) -> Iterator[Answer]:
-    """An answer for every file, in order. One that cannot be read has an error in its place."""
-    with tqdm(total=len(files), unit="image", leave=False, delay=2, disable=None) as bar:
-        for start in range(0, len(files), BATCH):
-            batch, seen, errors = files[start : start + BATCH], [], {}
-            for file in batch:
-                try:
-                    seen.append(classifier.preprocessing(file))
-                except DataError as error:
-                    errors[file] = str(error)
-                bar.update()
-            matches = iter(classifier.matches(np.array(seen), top, prepared=True))
-            for file in batch:
-                if file in errors:
-                    yield Answer(file, error=errors[file])
-                else:
-                    best = next(matches)
-                    yield Answer(file, best, [examples[m.closest] for m in best])
+def check_save(file: Path) -> None:
+    if not file.parent.is_dir():
+        raise TinymatchError(f"There is no folder {file.parent} for {file.name}. Make it first.")
+    if file.exists():
+        try:
+            saving.load(file)
+        except TinymatchError:
+            raise TinymatchError(
+                f"{file} exists, and is not a saved classifier. Give --save another name."
+            ) from None
 
 
-def run(args: argparse.Namespace) -> int:
+def fitted(args: argparse.Namespace) -> Classifier:
+    """The classifier of --support or --load. A flag overrides what was saved."""
+    named = ("head", "temperature", "reject", "turn_away", "threshold")
+    params = {name: value for name in named if (value := getattr(args, name)) is not None}
+    if params.keys() & {"turn_away", "threshold"}:
+        params = {"reject": True, "threshold": None} | params
+    if args.checkpoint != "bundled":
+        params["checkpoint"] = args.checkpoint
+    params |= {"backend": args.backend, "cache": not args.no_cache}
+    classifier = Classifier.load(args.load, **params) if args.load else Classifier(**params)
+    if not hasattr(classifier, "preprocessing"):
+        raise TinymatchError(
+            "predict reads images, and this classifier is for vectors. Give a checkpoint that was "
+            "trained on images, or use tinymatch.Classifier in Python."
+        )
+    if args.load:
+        return classifier
+
     support = unwrapped(args.support)
     classes = classes_in(support)
     if len(classes) < 2:
@@ -110,31 +148,76 @@ def run(args: argparse.Namespace) -> int:
             f"{support} has only one class, {next(iter(classes))}. Give a folder with a "
             "subfolder, or an image, for each of two or more classes."
         )
-    files = query_files(args.queries)
-    sheet = expanded(args.sheet) if args.sheet else None
-    if sheet:
-        check_sheet(sheet, support, files)
-
     examples = [file for members in classes.values() for file in members]
-    labels = [name for name, members in classes.items() for _ in members]
-    classifier = Classifier(args.checkpoint, args.backend).fit(examples, labels)
-    answers = list(answer(classifier, examples, files, top=3 if sheet else 1))
-    print((as_json if args.json else as_csv if args.csv else as_table)(answers), flush=True)
+    return classifier.fit(examples, [name for name, members in classes.items() for _ in members])
 
+
+def answer(
+    classifier: Classifier, examples: Sequence[Path | None], files: list[Path], top: int
+) -> Iterator[Answer]:
+    """An answer for every file, in order. One that cannot be read has an error in its place."""
+    threshold = classifier.rejection().threshold if classifier.reject else None
+    for file, best in zip(files, classifier.matches_or_errors(files, top), strict=True):
+        if isinstance(best, DataError):
+            yield Answer(file, error=str(best))
+        else:
+            stranger = threshold is not None and best[0].familiarity < threshold
+            yield Answer(file, best, [examples[m.closest] for m in best], stranger=stranger)
+
+
+def run(args: argparse.Namespace) -> int:
+    source = expanded(args.load) if args.load else unwrapped(args.support)
+    files = query_files(args.queries) if args.queries else []
+    if sheet := expanded(args.sheet) if args.sheet else None:
+        check_sheet(sheet, source, files)
+    if args.save:
+        check_save(expanded(args.save))
+
+    classifier = fitted(args)
+    examples = classifier.examples_
+    if sheet and sheet.resolve() in (example.resolve() for example in examples if example):
+        raise TinymatchError(f"{sheet} is one of the examples. Save the sheet somewhere else.")
+    rejection = classifier.rejection() if classifier.reject else None
+    if args.save:
+        classifier.save(args.save)
+        print(f"Saved {args.save}", file=sys.stderr)
+    if args.checkpoint == "bundled" and not args.load:
+        hint_if_photographs(files, unless=examples)
+    estimate = classifier.estimate() if args.estimate else None
+    notes = estimate_lines(estimate, examples) if estimate else []
+    notes += [str(rejection)] if rejection else []
+
+    answers = list(answer(classifier, examples, files, top=3 if sheet else 1))
+    if answers:
+        print((as_json if args.json else as_csv if args.csv else as_table)(answers), flush=True)
+    if args.json and not answers:
+        record = estimate_record(estimate, examples) if estimate else {}
+        print(json.dumps(record | {"rejection": rejection and asdict(rejection)}, indent=2))
+    elif notes:  # stdout is for the answers, if there are any
+        print("\n".join(notes), file=sys.stderr if answers else sys.stdout)
     failed = [answer for answer in answers if answer.error]
     for failure in failed:
         print(f"error: {failure.file}: {failure.error}", file=sys.stderr)
+
     if sheet:
         from tinymatch.prediction.sheet import save_sheet  # Matplotlib is slow to import
 
-        save_sheet(sheet, answers[:SHEET_ROWS], classifier.preprocessing)
+        misfiled = estimate.misfiled[:SHEET_ROWS] if estimate else ()
+        notes = estimate_lines(replace(estimate, misfiled=()), examples) if estimate else []
+        notes += [str(rejection)] if rejection else []
+        save_sheet(sheet, answers[:SHEET_ROWS], classifier.preprocessing, notes, misfiled, examples)
         cut = f", with the first {SHEET_ROWS} queries" if len(answers) > SHEET_ROWS else ""
         print(f"Saved {sheet}{cut}", file=sys.stderr)
     return 1 if failed else 0
 
 
 def main(argv: list[str] | None = None) -> int:
-    args = make_parser().parse_intermixed_args(argv)
+    parser = make_parser()
+    args = parser.parse_intermixed_args(argv)
+    if not (args.queries or args.estimate or args.save):
+        parser.error("give a QUERY, or --estimate or --save")
+    if not args.queries and (args.csv or (args.sheet and not args.estimate)):
+        parser.error(f"{'--csv' if args.csv else '--sheet'} shows answers, so give a QUERY")
     return exit_status(lambda: run(args))
 
 

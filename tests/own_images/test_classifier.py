@@ -5,8 +5,8 @@ from PIL import Image
 from data_tools import DataError, Episode
 from data_tools.drawings import prepare_drawing
 from data_tools.omniglot import resize_drawing
-from tinymatch import Classifier, TinymatchError, build_model, preset
-from tinymatch.recipes.building import Inputs
+from tests.own_images.untrained import saved
+from tinymatch import Classifier, TinymatchError
 from tinymatch.training import Checkpoint
 
 KINDS = {
@@ -20,33 +20,16 @@ KINDS = {
 }
 
 
-def saved(file, shape=None, **settings):
-    """A small untrained checkpoint, with every weight moved so that no gain is left at 0."""
-    config = preset("folder", **dict(width=8, size=16, preprocessing="ink") | settings)
-    inputs = Inputs(shape or (16, 16, 3 if config.data.preprocessing == "colour" else 1), 5)
-    model, rng = build_model(config, inputs), np.random.default_rng(0)
-    for parameter in model.parameters().values():
-        parameter.value += rng.normal(0, 0.1, parameter.value.shape).astype(np.float32)
-    Checkpoint(config, inputs, model.arrays()).save(file)
-    return file
-
-
 @pytest.fixture(scope="module", params=KINDS)
 def checkpoint(request, tmp_path_factory):
     return saved(tmp_path_factory.mktemp("kind") / "model.npz", **KINDS[request.param])
 
 
-@pytest.fixture
-def task(glyphs):
-    """Two examples of each of four classes, their labels, and a query for each."""
-    support = [glyphs[c][i] for c in range(4) for i in range(2)]
-    return support, list("aabbccdd"), [glyphs[c][2] for c in range(4)]
-
-
 def test_probabilities_are_the_models_own(checkpoint, task):
     support, labels, queries = task
     classifier = Classifier(checkpoint).fit(support, labels)
-    order, classes = classifier._order, classifier._rank  # FCE must read the same sequence
+    support_set = classifier._fit.support  # FCE must read the same sequence
+    order, classes = support_set.order, np.argsort(support_set.columns)
     seen, asked = (classifier.prepare(x)[None] / np.float32(255) for x in (support, queries))
     episode = Episode(seen[:, order], classes[order // 2][None], asked, np.arange(4)[None], 4)
     expected = Checkpoint.load(checkpoint).model().probabilities(episode)[0][:, classes]
@@ -60,7 +43,7 @@ def test_a_query_does_not_depend_on_the_others(checkpoint, task, monkeypatch):
     together = classifier.predict_proba(queries)
     alone = np.concatenate([classifier.predict_proba(query) for query in queries])
     np.testing.assert_allclose(alone, together, atol=1e-4)
-    monkeypatch.setattr("tinymatch.prediction.classifier.PIXELS_A_BATCH", 3 * 16**2)
+    monkeypatch.setattr("tinymatch.prediction.method.MOST_QUERIES", 3)
     np.testing.assert_allclose(classifier.predict_proba(queries[::-1]), together[::-1], atol=1e-4)
 
 
@@ -129,7 +112,7 @@ def test_a_tie_is_reported_and_is_not_settled_by_name(glyphs, caplog):
     first = classifier.fit(images[::2], ["a", "b"]).predict_proba(images[0])
     np.testing.assert_allclose(first, 0.5, atol=1e-4)
     assert "Image 0 and Image 1 look the same" in caplog.text
-    classifier._model.head.scale.log_alpha.value[...] = -200  # α = 0: every class ties
+    classifier._reader().model.head.scale.log_alpha.value[...] = -200  # α = 0: every class ties
     winners = [classifier.fit(images, list(y)).predict(images[0])[0] for y in ("aabb", "bbaa")]
     assert sorted(winners) == ["a", "b"]
 
@@ -152,7 +135,7 @@ def test_parameters_are_got_and_set_as_in_scikit_learn(task, tmp_path):
         classifier.predict(task[2])
 
 
-def test_mistakes_are_named_and_lose_no_examples(task, tmp_path):
+def test_mistakes_are_named_and_lose_no_examples(task):
     support, labels, queries = task
     classifier = Classifier().fit(support, labels)
     for X, y, message in [
@@ -167,5 +150,3 @@ def test_mistakes_are_named_and_lose_no_examples(task, tmp_path):
         with pytest.raises((TinymatchError, DataError), match=message):
             classifier.partial_fit(X, y)
     assert classifier.predict(queries).tolist() == list("abcd")
-    with pytest.raises(TinymatchError, match="trained on vectors"):
-        Classifier(saved(tmp_path / "model.npz", shape=(18,), encoder="linear"))

@@ -1,17 +1,21 @@
-"""The predict command's answers, as a table, JSON or CSV. In each, a name stays text."""
+"""The predict command's answers and estimate, as text, JSON or CSV. In each, a name stays text."""
 
 import csv
 import io
 import json
+import math
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tinymatch.prediction.classifier import Match
+from tinymatch.prediction.estimate import Estimate
+from tinymatch.prediction.support import Match
 
-COLUMNS = ("file", "label", "probability", "closest", "error")
+COLUMNS = ("file", "label", "probability", "closest", "error", "familiarity")
+STRANGER = "(none of these)"
+MOST_LISTED = 10  # in the text of an estimate
 
 
 @dataclass(frozen=True)
@@ -20,14 +24,20 @@ class Answer:
 
     file: Path
     matches: Sequence[Match] = ()
-    examples: Sequence[Path] = ()
+    examples: Sequence[Path | None] = ()  # None: a saved example that was never a file
     error: str | None = None
+    stranger: bool = False
 
     def row(self) -> dict[str, Any]:
         row: dict[str, Any] = dict.fromkeys(COLUMNS) | {"file": str(self.file), "error": self.error}
         if self.matches:
-            row["label"], row["closest"] = self.matches[0].label, str(self.examples[0])
-            row["probability"] = round(self.matches[0].probability, 4)
+            best, closest = self.matches[0], self.examples[0]
+            row["label"] = None if self.stranger else best.label
+            row["probability"], row["closest"] = (
+                _rounded(best.probability),
+                closest and str(closest),
+            )
+            row["familiarity"] = _rounded(best.familiarity)
         return row
 
 
@@ -44,13 +54,15 @@ def as_csv(answers: Sequence[Answer]) -> str:
 
 
 def as_table(answers: Sequence[Answer]) -> str:
-    lines = [["file", "label", "probability", "closest example"]]
-    for row in map(Answer.row, answers):
-        if row["error"]:
-            cells = [row["file"], "", "", "(not answered)"]
+    lines = [["file", "label", "probability", "familiarity", "closest example"]]
+    for answer in answers:
+        if answer.error:
+            cells = ["", "", "", "(not answered)"]
         else:
-            cells = [row["file"], row["label"], f"{row['probability']:11.1%}", row["closest"]]
-        lines.append([printable(cell) for cell in cells])
+            best = answer.matches[0]
+            named = [STRANGER, ""] if answer.stranger else [best.label, f"{best.probability:11.1%}"]
+            cells = [*named, f"{best.familiarity:11.3f}", str(answer.examples[0] or "")]
+        lines.append([printable(str(cell)) for cell in (answer.file, *cells)])
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
         "  ".join(
@@ -60,9 +72,66 @@ def as_table(answers: Sequence[Answer]) -> str:
     )
 
 
+def estimate_record(estimate: Estimate, examples: Sequence[Path | None]) -> dict[str, Any]:
+    return {
+        "accuracy": _rounded(estimate.accuracy),
+        "ci95": _rounded(estimate.ci95),
+        "interval": estimate.interval and [*map(_rounded, estimate.interval)],
+        "named_rightly": _rounded(estimate.named_rightly),
+        "examples": estimate.examples,
+        "confusions": [c._asdict() | {"share": _rounded(c.share)} for c in estimate.confusions],
+        "misfiled": [
+            {
+                "file": example_name(examples, m.example),
+                "label": m.label,
+                "looks_like": m.looks_like,
+                "closest": example_name(examples, m.closest),
+            }
+            for m in estimate.misfiled
+        ],
+        "untested": list(estimate.untested),
+        "note": estimate.note,
+    }
+
+
+def estimate_lines(estimate: Estimate, examples: Sequence[Path | None]) -> list[str]:
+    if estimate.accuracy is None or estimate.interval is None:
+        return [f"Accuracy to expect: unknown. {estimate.note}"]
+    low, high = estimate.interval
+    lines = [
+        f"Accuracy to expect: {estimate.accuracy:.0%} (95% interval: {low:.0%} to {high:.0%}), "
+        f"from leaving out each of {estimate.examples:,} examples.",
+        *([estimate.note] if estimate.note else []),
+    ]
+    lists = {
+        "Not tested, with one example each": [str(label) for label in estimate.untested],
+        "Classes that get confused": [
+            f"{c.label} is taken for {c.mistaken_for} {c.share:.0%} of the time"
+            for c in estimate.confusions
+        ],
+        "Examples that look misfiled": [
+            f"{example_name(examples, m.example)} is in {m.label}, and looks like {m.looks_like}"
+            for m in estimate.misfiled
+        ],
+    }
+    for heading, entries in lists.items():
+        more = [f"and {len(entries) - MOST_LISTED:,} more"] if len(entries) > MOST_LISTED else []
+        if entries:
+            lines += [f"{heading}:", *(f"  {entry}" for entry in entries[:MOST_LISTED] + more)]
+    return [printable(line) for line in lines]
+
+
+def example_name(examples: Sequence[Path | None], position: int) -> str:
+    return str(examples[position] or f"example {position}")
+
+
 def printable(name: str) -> str:
     """A name with its control characters, and bytes that are not text, spelled out."""
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in name)
+
+
+def _rounded(figure: float | None) -> float | None:
+    return None if figure is None or math.isnan(figure) else round(figure, 4)
 
 
 def _spreadsheet_cell(value: Any) -> Any:

@@ -1,206 +1,302 @@
-"""Name your own images from a few examples of each class, with no training."""
+"""Name your own images or vectors from a few examples of each class, with no training."""
 
-import hashlib
+import inspect
 import logging
-import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable, Iterator
+from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from PIL import Image
 
-from data_tools.images import Picture
-from data_tools.listing import classes_in, unwrapped
+from data_tools import DataError, Preprocessing
 from data_tools.preprocessing import name_of
-from tinymatch import backend as backends
-from tinymatch.backend import Array, to_host
-from tinymatch.checkpoints.format import Checkpoint, preprocessing_of
-from tinymatch.engines import cores_for, on_engine
+from tinymatch.backend import Array
 from tinymatch.errors import TinymatchError
-from tinymatch.layers import softmax
 from tinymatch.models import Model
-from tinymatch.models.inputs import PIXELS_A_BATCH
+from tinymatch.prediction import saving, scikit_learn
+from tinymatch.prediction.arguments import as_labels, check_not_measurements, in_folder
+from tinymatch.prediction.estimate import Estimate, estimate
+from tinymatch.prediction.method import MOST_QUERIES, Method
+from tinymatch.prediction.mistaken import hint_if_photographs
+from tinymatch.prediction.readers import Reader, check_width, is_trained, reader_for
+from tinymatch.prediction.strangers import Rejection, check_rejection, rejection
+from tinymatch.prediction.support import Match as Match
+from tinymatch.prediction.support import Support
 
 _log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Match:
-    """How well a query fits one class."""
+class _Fitted(NamedTuple):
+    """All that an answer depends on. A fit replaces it in one step, so threads need no lock."""
 
-    label: Any
-    probability: float
-    closest: int  # the class's most similar example, as a position in `examples_`
+    reader: Reader
+    support: Support
+    examples: list[Any]
+
+    def inputs(self, X: Any, prepared: bool = False) -> Array:
+        reader = self.reader
+        return self.checked(reader.from_prepared(X) if prepared else reader.read(reader.listed(X)))
+
+    def checked(self, inputs: Array) -> Array:
+        if self.support.inputs.ndim == 2:
+            check_width(inputs, self.support.inputs.shape[1])
+        return inputs
 
 
 class Classifier:
-    """A few-shot classifier in scikit-learn's manner, by default for drawn symbols.
+    """A few-shot classifier in scikit-learn's manner (see docs/classifier.md).
 
-        classifier = Classifier().fit(["a.png", "b.png"], ["alpha", "beta"])
-        classifier.predict(["unknown.jpg"])
+        Classifier().fit(["a.png", "b.png"], ["alpha", "beta"]).predict("unknown.jpg")
+        Classifier("photographs").fit("a folder of classes")
+        Classifier("vectors").fit(embeddings, labels)
+        Classifier(encoder=embed).fit(texts, labels)
 
-    An image is a path, a Pillow image or an array, and is preprocessed as the checkpoint's
-    training images were. `fit` only embeds the examples: no weight changes. After it,
-    `classes_` holds the sorted labels, and `examples_` and `labels_` what it was given.
+    An image is a path, a Pillow image or an array. `fit` only embeds the examples: no weight
+    changes. After it, `classes_` holds the sorted labels, and `examples_` and `labels_` what it
+    was given. Any number of threads may then ask it at once.
     """
+
+    _estimator_type = "classifier"  # how scikit-learn before 1.6 knows one
+    _opened: tuple[tuple[Any, ...], Reader] | None = None
+    _fit: _Fitted | None = None
 
     def __init__(
         self,
         checkpoint: str | Path = "bundled",
         backend: str = "numpy",
         into: Model | None = None,
+        *,
+        encoder: Callable[[Any], Any] | None = None,
+        head: str | None = None,
+        temperature: float | None = None,
+        reject: bool = False,
+        turn_away: float = 0.05,
+        threshold: float | None = None,
+        cache: bool = True,
     ) -> None:
         """A checkpoint of a model that you put together yourself loads `into` a twin of it."""
-        self.checkpoint, self.backend, self.into = checkpoint, backend, into
-        xp, saved = backends.load(backend), Checkpoint.load(checkpoint)
-        self.preprocessing = preprocessing_of(saved)
-        self._model = on_engine(saved.model(into).to(xp))
+        self.checkpoint, self.backend, self.into, self.encoder = checkpoint, backend, into, encoder
+        self.head, self.temperature, self.cache = head, temperature, cache
+        self.reject, self.turn_away, self.threshold = reject, turn_away, threshold
+        # scikit-learn would have all of it wait for `fit`, and the rest does. But programs rely on
+        # a checkpoint file being read here: to fill `into`, and to hear that it is missing.
+        if is_trained(checkpoint, encoder) and isinstance(into, Model | None):
+            self._reader()
 
-    def fit(self, X: Picture | Iterable[Picture], y: Any = None) -> Self:
-        """Remember the images X, with a label each in y. Without y, X is a folder of classes."""
-        examples, labels = _labelled(X, y)
-        self._remember(examples, labels, self.prepare(examples))
-        return self
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Remember the items X, with a label each in y. Without y, X is a folder of classes."""
+        return self._learn(X, y, [], None)
 
-    def partial_fit(self, X: Picture | Iterable[Picture], y: Any = None) -> Self:
-        """Add examples, of known classes or of new ones."""
-        if not hasattr(self, "classes_"):
-            return self.fit(X, y)
-        examples, labels = _labelled(X, y)
-        seen = np.concatenate([self._seen, self.prepare(examples)])
-        self._remember(self.examples_ + examples, self.labels_.tolist() + labels, seen)
-        return self
+    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
+        """Add examples, of known classes or new ones. `classes` may name some that are to come."""
+        return self._learn(X, y, [] if classes is None else as_labels(classes), self._fit)
 
-    def predict(self, X: Picture | Iterable[Picture]) -> Array:
-        """The likeliest label of each image."""
-        best = [self._ranked(p)[0] for p in self.predict_proba(X)]
-        return self.classes_[np.array(best, dtype=int)]
+    def predict(self, X: Any) -> Array:
+        """The likeliest label of each item. With `reject`, a stranger's is None."""
+        fit = self._fitted()
+        best, familiarity = fit.support.best(fit.inputs(X))
+        labels = fit.support.classes[best]
+        if not self.reject:
+            return labels
+        labels = labels.astype(object)
+        labels[familiarity < self._rejection(fit).threshold] = None
+        return labels
 
-    def predict_proba(self, X: Picture | Iterable[Picture]) -> Array:
-        """P(class | image): (images, classes), with columns in the order of `classes_`."""
-        self._check_fitted()
-        batches = [probabilities for probabilities, _ in self._compare(self.prepare(X))]
-        return np.concatenate([np.empty((0, len(self.classes_))), *batches])
+    def predict_proba(self, X: Any) -> Array:
+        """P(class | item): (items, classes), with columns in the order of `classes_`."""
+        fit = self._fitted()
+        return fit.support.probabilities(fit.inputs(X))
 
-    def score(self, X: Picture | Iterable[Picture], y: Any) -> float:
-        """The fraction of the images that get the label in y."""
-        images, labels = _labelled(X, y)
-        return float(np.mean(self.predict(images).astype(object) == np.array(labels, object)))
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The fraction of the items that get the label in y."""
+        items, labels = _labelled(self._fitted().reader, X, y)
+        right = self.predict(items).astype(object) == np.array(labels, object)
+        return float(np.average(right, weights=sample_weight))
 
-    def matches(
-        self, X: Picture | Iterable[Picture], top: int = 3, *, prepared: bool = False
-    ) -> list[list[Match]]:
-        """Each image's `top` likeliest classes, best first. If `prepared`, X is from `prepare`."""
-        self._check_fitted()
-        if top < 1:
-            raise TinymatchError(f"top must be 1 or more, not {top}.")
-        labels = self.classes_.tolist()
-        numbers = np.searchsorted(self.classes_, self.labels_)[self._order]
+    def matches(self, X: Any, top: int = 3, *, prepared: bool = False) -> list[list[Match]]:
+        """Each item's `top` likeliest classes, best first. If `prepared`, X is from `prepare`."""
+        fit = self._fitted()
+        return list(fit.support.matches(fit.inputs(X, prepared), _checked_top(top)))
 
-        def match(c: int, probabilities: Array, likeness: Array) -> Match:
-            closest = self._order[np.where(numbers == c, likeness, -np.inf).argmax()]
-            return Match(labels[c], float(probabilities[c]), int(closest))
+    def matches_or_errors(self, X: Any, top: int = 3) -> Iterator[list[Match] | DataError]:
+        """`matches`, a batch at a time, with an error for each image that cannot be used."""
+        fit = self._fitted()
+        stream = fit.reader.each(fit.reader.listed(X))
+        while batch := list(islice(stream, MOST_QUERIES)):
+            usable = np.array([each for each in batch if not isinstance(each, DataError)])
+            found = fit.support.matches(fit.checked(usable), _checked_top(top))
+            yield from (each if isinstance(each, DataError) else next(found) for each in batch)
 
-        return [
-            [match(c, probabilities, likeness) for c in self._ranked(probabilities)[:top]]
-            for batch in self._compare(X if prepared else self.prepare(X))
-            for probabilities, likeness in zip(*batch, strict=True)
-        ]
+    def attention(self, X: Any, *, prepared: bool = False) -> Array:
+        """Each example's share in each answer: (items, examples), in the order of `examples_`."""
+        fit = self._fitted()
+        return fit.support.attention(fit.inputs(X, prepared))
 
-    def prepare(self, X: Picture | Iterable[Picture]) -> Array:
+    def familiarity(self, X: Any) -> Array:
+        """The cosine between each item and the nearest class. A stranger's is low."""
+        fit = self._fitted()
+        return fit.support.best(fit.inputs(X))[1]
+
+    def rejection(self) -> Rejection:
+        """The familiarity below which `reject` answers None, and what that costs true members."""
+        return self._rejection(self._fitted())
+
+    def estimate(self) -> Estimate:
+        """The accuracy to expect, the classes that get confused, and the misfiled examples."""
+        return estimate(self._fitted().support)
+
+    def prepare(self, X: Any) -> Array:
         """What the model sees: uint8 (images, size, size, channels). In drawings, ink is 255."""
-        return self.preprocessing.each(_listed(X))
+        reader = self._reader()
+        return reader.prepare(reader.listed(X))
+
+    def embed(self, X: Any) -> Array:
+        """The encoder's output, (items, d)."""
+        reader = self._reader()
+        return reader.embed(reader.listed(X))
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        if not (preprocessing := self._reader().preprocessing):
+            raise AttributeError("A classifier of vectors has no preprocessing.")
+        return preprocessing
+
+    @preprocessing.setter
+    def preprocessing(self, preprocessing: Preprocessing) -> None:
+        self._reader().preprocessing = preprocessing
+
+    def save(self, path: str | Path) -> None:
+        """Write one .npz, from which `load` answers the same without the examples' files."""
+        saving.save(path, self.get_params(), *self._fitted())
+
+    @classmethod
+    def load(cls, path: str | Path, **params: Any) -> Self:
+        """What `save` wrote. Give its `encoder` or `into` again, and any parameter to change."""
+        saved = saving.load(path)
+        if "head" in params and params["head"] != saved.params["head"]:
+            params = {"temperature": None} | params  # that was the other head's
+        self = cls(**saved.params | params)
+        reader = self._reader()
+        saved.check_suits(reader)
+        reader.tuning = saved.tuning
+        support = Support(self._method(reader), saved.inputs, saved.classes, saved.numbers)
+        return self._keep(_Fitted(reader, support, saved.examples))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {"checkpoint": self.checkpoint, "backend": self.backend, "into": self.into}
+        return {name: getattr(self, name) for name in _DEFAULTS}
 
     def set_params(self, **params: Any) -> Self:
-        """Change the checkpoint or the backend, and forget the examples."""
-        self.__dict__ = vars(type(self)(**self.get_params() | params))
+        """Change parameters. The examples are forgotten, unless only rejection changes."""
+        if unknown := params.keys() - _DEFAULTS.keys():
+            raise TinymatchError(f"Invalid parameter {min(unknown)}: use {', '.join(_DEFAULTS)}.")
+        if params and params.keys() <= {"reject", "turn_away", "threshold"}:
+            vars(self).update(params)
+        else:
+            self.__dict__ = vars(type(self)(**self.get_params() | params))
         return self
 
     def __sklearn_tags__(self) -> Any:
-        """Only scikit-learn calls this, to learn that its cross-validation should stratify."""
-        from sklearn.utils import ClassifierTags, Tags, TargetTags  # type: ignore
+        return scikit_learn.tags()
 
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fit is not None
 
     def __repr__(self) -> str:
-        return f"Classifier({str(self.checkpoint)!r}, backend={self.backend!r})"
-
-    def _remember(self, examples: list[Picture], labels: list[Any], seen: Array) -> None:
-        if len({isinstance(label, str) for label in labels}) > 1:
-            raise TinymatchError("The labels mix strings with other things. Use one kind.")
-        classes, numbers = np.unique(labels, return_inverse=True)
-        digests = [hashlib.sha256(image.tobytes()).digest() for image in seen]
-        _warn_of_twins(examples, labels, digests)
-
-        # FCE reads the support set in order. Let the pixels decide it, and the order of the
-        # classes too, so that no answer depends on what anything is called.
-        members: list[list[bytes]] = [[] for _ in classes]
-        for number, digest in zip(numbers, digests, strict=True):
-            members[number].append(digest)
-        rank = np.argsort(sorted(range(len(classes)), key=lambda c: sorted(members[c])))
-        order = np.array(sorted(range(len(seen)), key=lambda i: (digests[i], rank[numbers[i]])))
-
-        with cores_for(self._model):
-            self._task = self._model.adapt(seen[order], rank[numbers[order]])
-        self.classes_, self.examples_, self.labels_ = classes, examples, classes[numbers]
-        self._seen, self._order, self._rank = seen, order, rank
-
-    def _compare(self, seen: Array) -> Iterator[tuple[Array, Array]]:
-        """For each batch, P (queries, classes), and the likeness to each example in `_order`."""
-        step = max(1, PIXELS_A_BATCH // self.preprocessing.size**2)
-        for start in range(0, len(seen), step):
-            with cores_for(self._model):
-                logits, likeness, _ = self._task.examine(seen[start : start + step])
-            probabilities, _ = softmax(to_host(logits)[0].astype(np.float64))
-            yield probabilities[:, self._rank], to_host(likeness)[0]
-
-    def _ranked(self, probabilities: Array) -> Array:
-        """Classes from the likeliest down. The pixels settle a tie."""
-        return np.lexsort((self._rank, -probabilities))
-
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "classes_"):
-            raise TinymatchError("This classifier has no examples yet. Call fit first.")
-
-
-def _listed(images: Picture | Iterable[Picture]) -> list[Picture]:
-    """Several images, or one alone, as a list."""
-    if isinstance(images, np.ndarray) and images.dtype.kind in "buif":
-        alone = images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4)
-        return [images] if alone else list(images)
-    if isinstance(images, str | os.PathLike | Image.Image) or not isinstance(images, Iterable):
-        return [images]
-    return list(images)
-
-
-def _labelled(X: Picture | Iterable[Picture], y: Any) -> tuple[list[Picture], list[Any]]:
-    if y is None:
-        if not isinstance(X, str | os.PathLike):
-            raise TinymatchError("Give a label for each image as y, or a folder of classes as X.")
-        classes = classes_in(unwrapped(Path(X)))
-        labels = [name for name, files in classes.items() for _ in files]
-        return [file for files in classes.values() for file in files], labels
-    images = _listed(X)
-    labels = [y] if isinstance(y, str) or not isinstance(y, Iterable) else list(y)
-    if not images or len(images) != len(labels):
-        raise TinymatchError(
-            f"There are {len(images):,} images and {len(labels):,} labels. "
-            "Give at least one image, and one label for each."
+        changed = (
+            f", {name}={value!r}"
+            for name, value in list(self.get_params().items())[3:]
+            if repr(value) != repr(_DEFAULTS[name])
         )
-    for label in labels:
-        if not np.isscalar(label) or label != label:  # NaN is how tables spell "missing"
-            raise TinymatchError(f"A label is a string or a number, not {label!r}.")
-    return images, labels
+        return f"Classifier({str(self.checkpoint)!r}, backend={self.backend!r}{''.join(changed)})"
+
+    def _reader(self) -> Reader:
+        wanted = self.checkpoint, self.backend, self.into, self.encoder, self.cache
+        if not self._opened or not all(map(operator.is_, wanted, self._opened[0])):
+            self._opened = wanted, reader_for(*wanted)
+        return self._opened[1]
+
+    def _method(self, reader: Reader) -> Method:
+        check_rejection(self.turn_away, self.threshold)
+        return Method.chosen(reader.model, reader.tuning, self.head, self.temperature)
+
+    def _learn(self, X: Any, y: Any, classes: list[Any], before: _Fitted | None) -> Self:
+        reader = before.reader if before else self._reader()
+        method = self._method(reader)
+        items, labels = _labelled(reader, X, y)
+        if classes and (strays := set(labels) - set(classes)):
+            raise TinymatchError(f"y holds {strays.pop()!r}, which is not in classes.")
+        if not before and reader.is_bundled:
+            hint_if_photographs(items)
+        inputs, examples = reader.read(items), list(items)
+        if not reader.preprocessing:
+            check_not_measurements(labels)
+        if before:
+            old = before.support
+            inputs = np.concatenate([old.inputs, before.checked(inputs)])
+            examples, labels = (
+                before.examples + examples,
+                old.classes[old.numbers].tolist() + labels,
+            )
+            classes = old.classes.tolist() + classes
+        elif inputs is items:
+            inputs = inputs.copy()  # the caller may go on to change theirs
+
+        if len({isinstance(label, str) for label in labels + classes}) > 1:
+            raise TinymatchError("The labels mix strings with other things. Use one kind.")
+        names, numbers = np.unique(labels + classes, return_inverse=True)
+        fit = _Fitted(reader, Support(method, inputs, names, numbers[: len(labels)]), examples)
+        _warn_of_twins(fit, known=len(before.examples) if before else 0)
+        return self._keep(fit)
+
+    def _keep(self, fit: _Fitted) -> Self:
+        self._fit, support = fit, fit.support
+        self.classes_, self.labels_ = support.classes, support.classes[support.numbers]
+        self.examples_ = fit.examples
+        self.head_, self.temperature_ = support.method.head, support.method.temperature
+        if not fit.reader.preprocessing and self.encoder is None:
+            self.n_features_in_ = support.inputs.shape[1]
+        return self
+
+    def _fitted(self) -> _Fitted:
+        if (fit := self._fit) is None:
+            raise scikit_learn.not_fitted()
+        return fit
+
+    def _rejection(self, fit: _Fitted) -> Rejection:
+        return rejection(fit.support.left_out, fit.reader.tuning, self.turn_away, self.threshold)
 
 
-def _warn_of_twins(examples: list[Picture], labels: list[Any], digests: list[bytes]) -> None:
+_DEFAULTS = {name: p.default for name, p in inspect.signature(Classifier).parameters.items()}
+
+
+def _labelled(reader: Reader, X: Any, y: Any) -> tuple[Any, list[Any]]:
+    if y is None:
+        X, y = in_folder(X)
+    items, labels = reader.listed(X), as_labels(y)
+    if not len(items) or len(items) != len(labels):
+        noun = "image" if reader.preprocessing else "item"
+        raise TinymatchError(
+            f"There are {len(items):,} {noun}s and {len(labels):,} labels. "
+            f"Give at least one {noun}, and one label for each."
+        )
+    return items, labels
+
+
+def _checked_top(top: int) -> int:
+    if top < 1:
+        raise TinymatchError(f"top must be 1 or more, not {top}.")
+    return top
+
+
+def _warn_of_twins(fit: _Fitted, known: int) -> None:
     first: dict[bytes, int] = {}
-    for i, digest in enumerate(digests):
-        if labels[twin := first.setdefault(digest, i)] != labels[i]:
-            names = name_of(examples[twin], twin), name_of(examples[i], i)
+    for i, digest in enumerate(fit.support.digests):
+        twin = first.setdefault(digest, i)
+        if i >= known and fit.support.numbers[twin] != fit.support.numbers[i]:
+            names = [
+                name_of(fit.examples[k], k) if fit.reader.preprocessing else f"Item {k}"
+                for k in (twin, i)
+            ]
             _log.warning("%s and %s look the same to the model, but are in two classes.", *names)

@@ -1,0 +1,107 @@
+"""predict and the classifier on the photograph encoder, here a tiny random one."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from data_tools import DataError
+from tinymatch import Classifier
+from tinymatch.prediction.readers import Photographs
+
+COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "blue": (40, 40, 200)}
+PREDICT = "predict --checkpoint photographs --support s"
+
+
+@pytest.fixture(autouse=True)
+def folders(save, rng, tiny_photographs, here, monkeypatch):
+    monkeypatch.setenv("TINYMATCH_CACHE", str(here / "cache"))
+    for name, colour in COLOURS.items():
+        for file in f"s/{name}/1.png", f"s/{name}/2.jpg", f"q/{name}.png":
+            blotches = (colour + rng.integers(-40, 40, (8, 12, 1))).astype("u1")
+            save(file, Image.fromarray(blotches).resize((90, 60), Image.Resampling.BICUBIC))
+
+
+@pytest.fixture
+def embedded(monkeypatch):
+    """A list that gains an item for each image that goes through the encoder."""
+    images, encode = [], Photographs._encode
+    monkeypatch.setattr(Photographs, "_encode", lambda r, x: images.extend(x) or encode(r, x))
+    return images
+
+
+@pytest.mark.parametrize("head", ["", "--head attention", "--head prototypes"])
+def test_photographs_are_named(head, run):
+    status, rows, err = run(f"{PREDICT} q --json {head}")
+    assert (status, err) == (0, "")
+    assert [row["label"] for row in rows] == sorted(COLOURS)
+
+
+def test_files_arrays_and_prepared_images_agree(standin):
+    classifier, files = Classifier("photographs").fit("s"), sorted(Path("q").iterdir())
+    expected = classifier.matches(files)
+    assert classifier.matches([np.asarray(Image.open(file)) for file in files]) == expected
+    assert classifier.matches(classifier.prepare(files), prepared=True) == expected
+    assert classifier.predict([]).shape == (0,)
+    on_cupy = Classifier("photographs", "cupy", cache=False).embed(files)
+    np.testing.assert_allclose(on_cupy, classifier.embed(files), atol=1e-4)
+
+
+def test_a_file_is_embedded_once_for_its_content_and_the_encoder(run, embedded, tiny_weights, save):
+    def cost(line):
+        embedded.clear()
+        return run(f"{line} q --json")[1], len(embedded)
+
+    rows, first = cost(PREDICT)
+    assert (first, cost(PREDICT)) == (9, (rows, 0))
+    shutil.copytree("s", "renamed"), shutil.copy(tiny_weights, "copy.safetensors")
+    assert cost("predict --checkpoint copy.safetensors --support renamed")[1] == 0
+    save("s/red/1.png", Image.open("s/red/1.png").rotate(180))
+    assert cost(PREDICT)[1] == 1
+    assert cost(f"{PREDICT} --no-cache")[1] == 9
+    save("other.safetensors", tiny_weights.read_bytes()[:-4] + bytes([0, 0, 0, 63]))
+    assert cost("predict --checkpoint other.safetensors --support s")[1] == 9
+
+
+def test_a_damaged_or_unwritable_cache_changes_no_answer(run, save, caplog):
+    rows = run(f"{PREDICT} q --json")[1]
+    for number, entry in enumerate(Path("cache/embeddings").glob("*/*")):
+        entry.write_bytes(entry.read_bytes()[: 4 * number] if number % 2 else bytes(160))
+    assert run(f"{PREDICT} q --json")[1] == rows
+    shutil.rmtree("cache"), save("cache", b"a file in the way")
+    assert run(f"{PREDICT} q --json")[1] == rows
+    assert caplog.text.count("Could not cache") == 1
+
+
+def test_unusable_files_are_named(run, save):
+    save("q/broken.png", b"\x89PNG")
+    status, rows, _ = run(f"{PREDICT} q absent.png --json")
+    assert (status, [row["label"] for row in rows]) == (1, ["blue", None, "green", "red", None])
+    with pytest.raises(DataError, match=r"(?s)2 images cannot be used.*broken.png.*absent.png"):
+        Classifier("photographs").embed(["q/broken.png", "q/red.png", "absent.png"])
+
+
+def test_long_work_shows_progress_on_a_terminal(capsys, monkeypatch):
+    from tqdm import tqdm
+
+    def at_once(*given, **options):
+        return tqdm(*given, **options | {"delay": 0, "mininterval": 0})
+
+    monkeypatch.setattr("tinymatch.prediction.readers.tqdm", at_once)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    Classifier("photographs").fit("s")
+    assert "Embedding images: 100%" in capsys.readouterr().err
+
+
+def test_the_bundled_weights_point_to_this_checkpoint(run, caplog):
+    drawings = Path(__file__).parents[2] / "examples"
+    for support, queries, hints in [
+        ("s", "q", 1),
+        (drawings / "support", "q", 1),
+        (drawings / "support", drawings / "queries", 0),
+    ]:
+        caplog.clear()
+        run("predict --support", support, queries)
+        assert caplog.text.count("--checkpoint photographs") == hints

@@ -1,0 +1,96 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.own_images.untrained import saved
+from tinymatch import Classifier, TinymatchError, load_model
+
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.mark.parametrize("kind", ["bundled", "photographs", "tadam"])
+def test_one_file_answers_without_the_images_or_the_checkpoint(kind, task, save, tiny_photographs):
+    support, _, queries = task
+    files = [save(f"gone/{i}.png", image) for i, image in enumerate(support)]
+    checkpoint = saved("gone/model.npz", model="tadam", fce=True) if kind == "tadam" else kind
+    first = Classifier(checkpoint, reject=True, turn_away=0.2).fit(
+        files, [*"aabb", "é", "é", *"dd"]
+    )
+    first.save("mine.npz")
+    shutil.rmtree("gone")
+    second = Classifier.load("mine.npz")
+    np.testing.assert_array_equal(second.predict_proba(queries), first.predict_proba(queries))
+    assert second.predict(queries).tolist() == first.predict(queries).tolist()
+    assert (second.rejection(), second.estimate()) == (first.rejection(), first.estimate())
+    assert second.examples_ == files
+    second.partial_fit(queries[0], "new").save("mine.npz")
+    assert Classifier.load("mine.npz").examples_ == [*files, None]
+
+
+def test_an_encoder_function_is_given_again(clusters, here):
+    X, y = clusters(3, 2)
+    Classifier(encoder=np.negative, head="attention", temperature=np.float32(2)).fit(X, y).save("f")
+    assert Classifier.load("f", encoder=np.negative).predict(X).tolist() == y.tolist()
+    with pytest.raises(TinymatchError, match="Give it again"):
+        Classifier.load("f")
+    other = Classifier.load("f", encoder=np.negative, head="ridge")
+    assert (other.head_, other.temperature_) == (
+        "ridge",
+        other._fit.reader.tuning.temperatures["ridge"],
+    )
+
+
+def test_a_model_of_your_own_is_given_again(task, here):
+    file = saved("model.npz")
+    first = Classifier(file, into=load_model(file)).fit(*task[:2])
+    first.save("mine.npz")
+    with pytest.raises(TinymatchError, match="into=model"):
+        Classifier.load("mine.npz")
+    second = Classifier.load("mine.npz", into=load_model(file))
+    np.testing.assert_array_equal(second.predict_proba(task[2]), first.predict_proba(task[2]))
+
+
+def test_other_weights_are_refused_and_moved_ones_are_found(task, tiny_weights, here):
+    shutil.copy(tiny_weights, "w.safetensors")
+    Classifier("w.safetensors").fit(*task[:2]).save("mine.npz")
+    Path("w.safetensors").write_bytes(tiny_weights.read_bytes()[:-4] + b"1234")
+    with pytest.raises(TinymatchError, match="other weights"):
+        Classifier.load("mine.npz")
+    assert len(Classifier.load("mine.npz", checkpoint=tiny_weights).predict(task[2])) == 4
+    Classifier().fit(*task[:2]).save("mine.npz")
+    with pytest.raises(TinymatchError, match="another checkpoint"):
+        Classifier.load("mine.npz", checkpoint=saved("model.npz"))
+
+
+def test_a_wrong_file_is_named(clusters, save):
+    Classifier("vectors").fit(*clusters(2, 2)).save("good.npz")
+    good = dict(np.load("good.npz"))
+    newer = json.loads(bytes(good["classifier/header"])) | {"version": 2}
+    np.savez(
+        "newer", **good | {"classifier/header": np.frombuffer(json.dumps(newer).encode(), "u1")}
+    )
+    np.savez("pickled", **good | {"classifier/classes": np.array([0, None])})
+    np.savez("short", **good | {"classifier/numbers": np.arange(3)})
+    for file, message in [
+        ("absent.npz", "no saved classifier"),
+        (save("empty.npz", b""), "not a saved classifier"),
+        (saved("model.npz"), "not a saved classifier"),
+        (save("cut.npz", Path("good.npz").read_bytes()[:-50]), "damaged or cut short"),
+        ("newer.npz", "format version 2"),
+        ("pickled.npz", "allow_pickle=False"),
+        ("short.npz", "damaged"),
+    ]:
+        with pytest.raises(TinymatchError, match=message):
+            Classifier.load(file)
+
+
+@pytest.mark.parametrize("name", ["v1-drawings", "v1-vectors"])
+def test_released_files_answer_as_they_did(name):
+    """These were written once, with their answers. A new format version adds its own."""
+    classifier, then = Classifier.load(RELEASED / f"{name}.npz"), np.load(RELEASED / "answers.npz")
+    queries = then[f"{name}/queries"]
+    np.testing.assert_allclose(classifier.predict_proba(queries), then[f"{name}/p"], atol=1e-4)
+    assert [str(label) for label in classifier.predict(queries)] == then[f"{name}/labels"].tolist()

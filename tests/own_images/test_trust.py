@@ -1,0 +1,117 @@
+"""The estimate of accuracy, and "none of these"."""
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from tests.own_images.untrained import saved
+from tinymatch import Classifier, TinymatchError
+from tinymatch.prediction import TUNED
+from tinymatch.prediction.estimate import _wilson
+
+
+def vectors(X, y, **params):
+    return Classifier("vectors", **params).fit(X, y)
+
+
+@pytest.mark.parametrize("noise", [1, 2, 30], ids=["easy", "hard", "hopeless"])
+def test_the_estimate_is_near_the_truth_and_its_interval_holds_it(noise, clusters):
+    fresh, errors, held = clusters(5, 100, noise, seed=99), [], []
+    for seed in range(20):
+        classifier = vectors(*clusters(5, 10, noise, seed))
+        estimate, truth = classifier.estimate(), classifier.score(*fresh)
+        errors.append(estimate.accuracy - truth)
+        held.append(estimate.interval[0] <= truth <= estimate.interval[1])
+    assert abs(np.mean(errors)) < 0.05
+    assert sum(held) >= 17
+
+
+def test_a_misfiled_example_is_named(clusters):
+    X, y = clusters(4, 6)
+    clean = vectors(X, y).estimate()
+    assert (clean.named_rightly, clean.confusions, clean.misfiled) == (pytest.approx(1), (), ())
+    X[0] = clusters(4, 1, seed=2)[0][3]
+    estimate = vectors(X, y).estimate()
+    ((example, label, looks_like, closest),) = estimate.misfiled
+    assert (example, label, looks_like, y[closest]) == (0, 0, 3, 3)
+    assert estimate.confusions == ((0, 3, pytest.approx(1 / 6)),)
+    assert estimate.named_rightly == pytest.approx(23 / 24)
+    plain = binomtest(23, 24).proportion_ci(method="wilsoncc")
+    assert _wilson(23 / 24, 24) == pytest.approx(plain, 1e-4)
+    assert plain.low - 0.01 < estimate.interval[0] < plain.low
+
+
+def test_two_names_for_one_thing_are_confused_and_not_misfiled(clusters):
+    X, y = clusters(4, 12)
+    y[:6] = 9
+    estimate = vectors(X, y).estimate()
+    assert {confusion[:2] for confusion in estimate.confusions} == {(0, 9), (9, 0)}
+    assert estimate.misfiled == ()
+
+
+def test_copies_names_and_order_change_no_figure(clusters, rng):
+    X, y = clusters(4, 4, noise=2)
+    twice = rng.permutation(np.r_[:16, :16])
+    plain, other = (
+        vectors(X, y, head="prototypes"),
+        vectors(X[twice], 9 - y[twice], head="prototypes"),
+    )
+    assert plain.estimate().accuracy < 0.95
+    assert other.estimate().accuracy == pytest.approx(plain.estimate().accuracy)
+    assert other.rejection() == plain.rejection()
+
+
+def test_what_cannot_be_told_is_not(clusters):
+    X, y = clusters(3, 3)
+    for kept, cause in ([0, 3, 6], "one example a class"), ([0, 1, 2], "only one class"):
+        estimate = vectors(X[kept], y[kept]).estimate()
+        assert estimate.accuracy is estimate.ci95 is None and cause in estimate.note
+    partly = vectors(X[:7], y[:7]).estimate()
+    assert (partly.examples, partly.untested) == (6, (2,))
+
+
+@pytest.mark.parametrize("settings", [{}, dict(model="tadam", fce=True)], ids=["plain", "tadam"])
+def test_an_example_left_out_has_no_say_in_its_answer(settings, rng, tmp_path):
+    file = saved(tmp_path / "model.npz", preprocessing="grey", **settings)
+    noise, labels = rng.random((24, 16, 16)), np.arange(24) % 8
+    assert Classifier(file).fit(noise, labels).estimate().accuracy < 0.4
+
+
+def test_familiarity_is_the_cosine_to_the_nearest_prototype():
+    classifier = vectors([[5, 0, 0], [0, 1, 0], [0, 0, -1]], [0, 0, 1])
+    queries, expected = [[2, 2, 0], [1, 0, 0], [0, 0, 1]], [1, 0.5**0.5, 0]
+    np.testing.assert_allclose(classifier.familiarity(queries), expected, atol=1e-6)
+    assert [m[0].familiarity for m in classifier.matches(queries)] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.2])
+def test_the_share_turned_away_is_as_stated(share, clusters):
+    (X, y), turned = clusters(10, 100, seed=99), []
+    for seed in range(20):
+        classifier = vectors(*clusters(5, 20, seed=seed), reject=True, turn_away=share)
+        rejected = np.equal(classifier.predict(X), None)
+        assert rejected[y >= 5].all()
+        turned.append(rejected[y < 5].mean())
+    rejection = classifier.rejection()
+    assert (rejection.turned_away, rejection.examples) == (100 * share / 101, 100)
+    assert np.mean(turned) == pytest.approx(share, rel=0.25)
+    assert f"about {share:.0%} of true members" in str(rejection)
+
+
+def test_few_examples_admit_what_they_cost(clusters):
+    assert vectors(*clusters(2, 2)).rejection().turned_away == 1 / 5
+    alone = vectors(*clusters(2, 1), reject=True)
+    with pytest.raises(TinymatchError, match=r"Add a second example.*or give a threshold"):
+        alone.predict(clusters(3, 1)[0])
+    assert alone.set_params(threshold=0.9).predict(clusters(3, 1)[0]).tolist() == [0, 1, None]
+    assert alone.rejection().turned_away is None
+
+
+def test_one_drawing_a_class_can_reject(glyphs):
+    classifier = Classifier(reject=True).fit([glyphs[c][0] for c in range(3)], list("abc"))
+    rejection = classifier.rejection()
+    assert (rejection.threshold, rejection.examples) == (TUNED["bundled"].thresholds[2], 0)
+    assert np.mean(classifier.predict([row[1] for row in glyphs[3:]]) == None) > 0.75  # noqa: E711
+    assert (
+        classifier.score([g for row in glyphs[:3] for g in row[1:]], np.repeat([*"abc"], 5)) > 0.75
+    )

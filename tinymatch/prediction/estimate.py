@@ -1,0 +1,169 @@
+"""The accuracy to expect, from the support set alone: leave examples out, and ask for them."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from data_tools import Episode
+from tinymatch.backend import Array
+from tinymatch.layers import softmax
+from tinymatch.models.cache import with_cache
+from tinymatch.prediction.method import Adapted
+from tinymatch.prediction.support import Support
+
+MOST_FOLDS, FITS = 10, 20
+PLENTY = 500  # examples, with which one round of folds is steady enough
+FEW = 4  # examples a class, below which leaving one out costs several points
+Z = 1.96
+
+
+class Confusion(NamedTuple):
+    label: Any
+    mistaken_for: Any
+    share: float  # of the first class's examples
+
+
+class Misfiled(NamedTuple):
+    example: int  # a position in `examples_`
+    label: Any
+    looks_like: Any
+    closest: int  # that class's most similar example
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Figures are means over the classes that could be tested, or None if none could be."""
+
+    accuracy: float | None = None
+    interval: tuple[float, float] | None = None  # 95%
+    named_rightly: float | None = None  # the plain share of the examples left out
+    examples: int = 0  # that were left out
+    confusions: tuple[Confusion, ...] = ()  # the commonest first
+    misfiled: tuple[Misfiled, ...] = ()  # the plainest first
+    untested: tuple[Any, ...] = ()  # classes of one example
+    note: str | None = None
+
+    @property
+    def ci95(self) -> float | None:
+        """The half-width about `accuracy` that covers the interval."""
+        if self.accuracy is None or self.interval is None:
+            return None
+        return max(self.accuracy - self.interval[0], self.interval[1] - self.accuracy)
+
+
+def estimate(support: Support) -> Estimate:
+    names = support.classes[support.columns].tolist()
+    labels = support.labels[support.distinct]
+    sizes = np.bincount(labels)
+    untested = tuple(sorted(names[c] for c in np.flatnonzero(sizes == 1)))
+    if len(sizes) < 2:
+        return Estimate(note="Cannot tell: there is only one class.")
+    if sizes.max() < 2:
+        note = "Cannot tell from one example a class: none can be left out. Add more of each."
+        return Estimate(untested=untested, note=note)
+
+    tested = np.flatnonzero(sizes[labels] > 1)
+    answer, confidence, lead, closest = (x[:, tested] for x in _answers_when_left_out(support))
+    truth, places = labels[tested], support.order[support.distinct]
+    weight = 1 / sizes[truth] / np.count_nonzero(sizes > 1)  # every class counts alike
+    n = 1 / (weight @ weight)  # as many examples of equal weight would tell as much
+    share = min(1.0, float((answer == truth).mean(axis=0) @ weight))
+
+    # A count of a few examples is noisy, and their probabilities less so, but those may be badly
+    # calibrated. So go halfway to them, and by no more than half the count's standard error.
+    p = (share * n + 1) / (n + 2)
+    limit = math.sqrt(p * (1 - p) / n)
+    accuracy = share + float(np.clip(confidence.mean(axis=0) @ weight - share, -limit, limit)) / 2
+    # Each example helps to answer the others, so mistakes come in pairs, and the more so the more
+    # there are: near chance, n answers vary as n / 2 independent ones would.
+    low, high = _wilson(share, n / (2 - share))
+
+    # Misfiled: always wrong, and by half the lead that a right answer usually has, or more.
+    usual = np.median(lead[lead > 0]) if (lead > 0).any() else np.inf
+    plain = (answer != truth).all(axis=0) & (lead.mean(axis=0) < -usual / 2)
+    misfiled = []
+    for i in sorted(np.flatnonzero(plain), key=lambda i: lead[:, i].mean()):
+        worst = lead[:, i].argmin()
+        example, like = int(places[tested[i]]), int(places[closest[worst, i]])
+        misfiled.append(Misfiled(example, names[truth[i]], names[answer[worst, i]], like))
+
+    return Estimate(
+        accuracy,
+        (min(low, accuracy), max(high, accuracy)),
+        share,
+        len(tested),
+        tuple(_confusions(truth, answer, sizes, names)),
+        tuple(misfiled),
+        untested,
+        "With so few examples a class, one fewer costs much, so this tends to be low."
+        if np.median(sizes[sizes > 1]) < FEW
+        else None,
+    )
+
+
+def _answers_when_left_out(support: Support) -> tuple[Array, Array, Array, Array]:
+    """For each round and distinct example: its answer, the probability of that, the lead of its
+    own class's logit over the best other, and the closest example of the class answered."""
+    method, labels = support.method, support.labels[support.distinct]
+    inputs = support.inputs[support.order[support.distinct]]
+    everything = np.arange(len(labels))
+    whole = Episode(
+        everything[None], labels[None], everything[None], labels[None], labels.max() + 1
+    )
+    if method.model and (cached := with_cache(method.model, inputs, whole)):
+        method, inputs = replace(method, model=cached[0]), everything
+
+    folds = int(min(np.bincount(labels).max(), MOST_FOLDS))
+    rounds = 1 if len(labels) >= PLENTY else math.ceil(FITS / folds)
+    rng = np.random.default_rng(0)
+    dealt = [_deal(labels, folds, rng) for _ in range(rounds)]
+    answer, closest = np.zeros((2, rounds, len(labels)), np.intp)
+    confidence, lead = np.zeros((2, rounds, len(labels)))
+    fits = list(np.ndindex(rounds, folds))
+    for r, fold in tqdm(fits, "Leaving examples out", leave=False, delay=1, disable=None):
+        out, kept = np.flatnonzero(dealt[r] == fold), np.flatnonzero(dealt[r] != fold)
+        for logits, likeness, _ in Adapted(method, inputs[kept], labels[kept]).examine(inputs[out]):
+            now, out = out[: len(logits)], out[len(logits) :]
+            own = labels[now, None] == np.arange(logits.shape[1])
+            answer[r, now], confidence[r, now] = logits.argmax(1), softmax(logits)[0].max(1)
+            lead[r, now] = logits[own] - np.where(own, -np.inf, logits).max(1)
+            answered = labels[kept] == answer[r, now, None]
+            closest[r, now] = kept[np.where(answered, likeness, -np.inf).argmax(1)]
+    return answer, confidence, lead, closest
+
+
+def _deal(labels: Array, folds: int, rng: np.random.Generator) -> Array:
+    """Each example's fold, or −1 if it is all that its class has.
+
+    Every class is dealt round the folds, so all lose an example together. One left out alone
+    would face rivals with more examples than its own class.
+    """
+    fold = np.empty(len(labels), np.intp)
+    fold[np.lexsort((rng.random(len(labels)), labels))] = np.arange(len(labels)) % folds
+    alone = np.bincount(labels)[labels] == 1
+    return np.where(alone, -1, fold)
+
+
+def _confusions(truth: Array, answer: Array, sizes: Array, names: list[Any]) -> Iterator[Confusion]:
+    """The mistakes that are made of one example or more, in half of the rounds."""
+    rounds, examples = np.nonzero(answer != truth)
+    counts = Counter(zip(truth[examples].tolist(), answer[rounds, examples].tolist(), strict=True))
+    for a, b in sorted(counts, key=lambda pair: (-counts[pair] / sizes[pair[0]], pair)):
+        if 2 * counts[a, b] >= len(answer):
+            yield Confusion(names[a], names[b], float(counts[a, b] / len(answer) / sizes[a]))
+
+
+def _wilson(share: float, n: float) -> tuple[float, float]:
+    """Wilson's 95% interval for a share of n trials, with the half-trial continuity correction."""
+
+    def bound(side: int) -> float:
+        p = min(max(share + side / (2 * n), 0), 1)
+        half = Z * math.sqrt(p * (1 - p) * n + Z**2 / 4)
+        return min(max(float(p * n + Z**2 / 2 + side * half) / float(n + Z**2), 0), 1)
+
+    return bound(-1), bound(+1)
