@@ -56,6 +56,9 @@ while shows `[*]` at its side, and a line of progress.
 | Try something out | Add a cell with the + button, and give its variables names of your own |
 | Begin afresh | In the menu: Kernel, then Restart Kernel and Run All Cells. Your text is kept |
 
+If you are running the course in a browser, with nothing installed, the first cell takes about half
+a minute, and only restarting the kernel can stop a cell.
+
 ## Answering an exercise
 
 An exercise is a function with its middle missing. Replace `raise NotImplementedError` with your
