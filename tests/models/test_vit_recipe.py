@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tinymatch as tm
-from data_tools import split_by_class
+from data_tools import Episode, split_by_class
+from tinymatch.checking.cases import unsettled
 from tinymatch.checkpoints.starting import inherit, start_from
 from tinymatch.recipes.building import Inputs
 
@@ -46,3 +47,11 @@ def test_it_is_saved_and_a_new_run_can_start_from_it(blobs, tiny, tmp_path):
     images = blobs.test.items[:3] / np.float32(255)
     saved = tm.load_model(tmp_path).encoder
     np.testing.assert_array_equal(second.encoder.infer(images), saved.infer(images))
+
+
+def test_mamls_second_derivatives_pass_through_it(rng):
+    # They come from a complex step, which `var`, for one, would silently get wrong.
+    encoder = unsettled(tm.VisionTransformer((4, 4, 1), rng, 2, width=4, depth=1, heads=2), rng)
+    support, query = rng.random((2, 1, 2, 4, 4, 1))
+    episode = Episode(support, np.array([[0, 1]]), query, np.array([[1, 0]]), 2)
+    assert tm.check_gradients(tm.Maml(encoder, 4, steps=3).loss, episode, elements=1, directions=1)

@@ -5,10 +5,8 @@ import pytest
 from matplotlib import cbook
 from PIL import Image
 
-from tinymatch import TinymatchError
 from tinymatch.fast import accelerate
 from tinymatch.layers import normalise
-from tinymatch.prediction import photographs
 from tinymatch.prediction.photographs import PREPROCESSING, load_photograph_encoder
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed")
@@ -80,13 +78,9 @@ def test_a_tiny_random_transformer(files, their_pixels, tmp_path):
         np.testing.assert_allclose(engine.infer(images), expected, atol=1e-4)
 
 
-def test_the_published_weights(files, their_pixels):
-    try:
-        folder = photographs.weights_file().parent
-    except TinymatchError as error:
-        pytest.skip(str(error))
+def test_the_published_weights(published_weights, files, their_pixels):
+    folder = published_weights.parent
     expected = theirs(folder, their_pixels, hidden_size=384, num_attention_heads=6)
     ours = accelerate(load_photograph_encoder()).infer(PREPROCESSING.each(files) / np.float32(255))
     cosines = (normalise(ours)[0] * normalise(expected)[0]).sum(axis=1)
-    print(dict(zip(FORMS, cosines.tolist(), strict=True)))
-    assert cosines.min() >= 0.9999
+    assert cosines.min() >= 0.9999, dict(zip(FORMS, cosines, strict=True))

@@ -61,7 +61,7 @@ def load_from(hub, home):
         "HF_HOME": str(home),
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "no_proxy": "127.0.0.1",
-        "PYTHONPATH": str(Path(__file__).parents[2]),
+        "PYTHONPATH": os.pathsep.join(sys.path),
     }
     command = [sys.executable, "-c", LOAD]
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=True)

@@ -1,0 +1,130 @@
+"""`--checkpoint photographs` on FC100's test classes: heads, shots, calibration and strangers.
+
+Nothing is trained. The encoder has seen such things before, so this is no rival to the papers.
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from scipy.stats import rankdata
+from tqdm import tqdm
+
+from data_tools import Split, load_fc100
+from tinymatch.backend import Array
+from tinymatch.prediction import Classifier
+from tinymatch.prediction.estimate import estimate
+from tinymatch.prediction.method import HEADS, Method
+from tinymatch.prediction.photographs import NAME, encoder_identity
+from tinymatch.prediction.strangers import rejection
+from tinymatch.prediction.support import Support
+from tinymatch.prediction.tuned import TUNED
+
+TASKS = ((5, 1), (5, 5), (5, 10), (20, 1), (20, 5))  # (way, shot)
+IMAGES, EPISODES = 50, 400  # a class, and a task
+TURN_AWAY = 0.05  # `--reject`'s default
+BINS = 15
+
+
+def measure(data: str | None, backend: str = "numpy", quick: bool = False) -> dict[str, Any]:
+    """The whole table, as JSON."""
+    tasks, images, episodes = (((5, 1), (5, 2)), 3, 3) if quick else (TASKS, IMAGES, EPISODES)
+    embedded = embed(load_fc100(data).test, images, backend, classes=6 if quick else None)
+    return {
+        "table": f"{NAME}-quick" if quick else NAME,
+        "encoder": encoder_identity(),
+        "images": images,
+        "episodes": episodes,
+        "default_head": TUNED[NAME].head,
+        "temperatures": TUNED[NAME].temperatures,
+        "tasks": [measure_task(embedded, way, shot, episodes) for way, shot in tasks],
+    }
+
+
+def embed(split: Split, images: int, backend: str, classes: int | None = None) -> Array:
+    """The first images of each class: (classes, images, d). As files, they go into the cache."""
+    chosen = [np.flatnonzero(split.labels == c)[:images] for c in range(len(split.names))][:classes]
+    with tempfile.TemporaryDirectory() as folder:
+        files = {index: Path(folder, f"{index}.png") for index in np.concatenate(chosen)}
+        for index, file in files.items():
+            Image.fromarray(split.items[index]).save(file)
+        embedded = Classifier(NAME, backend).embed(list(files.values()))
+    return embedded.reshape(len(chosen), images, -1)
+
+
+def measure_task(embedded: Array, way: int, shot: int, episodes: int) -> dict[str, Any]:
+    """Every image outside an episode's support set is a query: a true member, or a stranger."""
+    rng, tuning, d = np.random.default_rng([way, shot]), TUNED[NAME], embedded.shape[2]
+    labels, truth = (np.arange(way).repeat(n) for n in (shot, embedded.shape[1] - shot))
+    answers: dict[str, list[tuple[Array, Array]]] = {head: [] for head in HEADS}
+    trust: list[dict[str, float]] = []
+    for _ in tqdm(range(episodes), f"{way}-way {shot}-shot", leave=False, disable=None):
+        known, unknown = np.split(rng.permutation(len(embedded)), [way])
+        drawn = np.stack([rng.permutation(embedded[c]) for c in known])
+        examples, members = drawn[:, :shot].reshape(-1, d), drawn[:, shot:].reshape(-1, d)
+        for head in HEADS:
+            method = Method.chosen(None, tuning, head, None)
+            support = Support(method, examples, np.arange(way), labels)  # as `Classifier.fit` does
+            probabilities = support.probabilities(members)
+            right = probabilities.argmax(axis=1) == truth
+            answers[head].append((probabilities.max(axis=1), right))
+            if head == tuning.head:
+                strangers = embedded[unknown].reshape(-1, d)
+                trust.append(_estimated(support, right.mean()) | _wary(support, members, strangers))
+    return {
+        "way": way,
+        "shot": shot,
+        "heads": {
+            head: _judged(*map(np.array, zip(*answers[head], strict=True))) for head in HEADS
+        },
+        **{name: float(np.mean([each[name] for each in trust])) for name in trust[0]},
+    }
+
+
+def auroc(members: Array, strangers: Array) -> float:
+    """The chance that a true member is more familiar than a stranger. A tie counts as half."""
+    n = len(members)
+    wins = rankdata(np.concatenate([members, strangers]))[:n].sum() - n * (n + 1) / 2
+    return float(wins / (n * len(strangers)))
+
+
+def calibration_error(confidence: Array, right: Array, bins: int = BINS) -> float:
+    """ECE: |accuracy − mean confidence| in bins of confidence, weighted by their answers."""
+    which = np.minimum((confidence * bins).astype(int), bins - 1).ravel()
+    return float(np.abs(np.bincount(which, (right - confidence).ravel())).sum() / which.size)
+
+
+def _judged(confidence: Array, right: Array) -> dict[str, float]:
+    """From the answers, (episodes, queries)."""
+    return {
+        "accuracy": float(right.mean()),
+        "ci95": float(1.96 * right.mean(axis=1).std(ddof=1) / len(right) ** 0.5),
+        "mean_probability": float(confidence.mean()),
+        "ece": calibration_error(confidence, right),
+    }
+
+
+def _estimated(support: Support, accuracy: float) -> dict[str, float]:
+    guess = estimate(support)
+    if guess.accuracy is None or guess.interval is None:
+        return {}
+    return {
+        "estimate_error": abs(guess.accuracy - accuracy),
+        "estimate_bias": guess.accuracy - accuracy,
+        "estimate_covers": guess.interval[0] <= accuracy <= guess.interval[1],
+    }
+
+
+def _wary(support: Support, members: Array, strangers: Array) -> dict[str, float]:
+    if not len(strangers):
+        return {}
+    rule = rejection(support.left_out, TUNED[NAME], TURN_AWAY, None)
+    known, unknown = support.best(members)[1], support.best(strangers)[1]
+    return {
+        "auroc": auroc(known, unknown),
+        "strangers_turned_away": np.mean(unknown < rule.threshold),
+        "members_turned_away": np.mean(known < rule.threshold),
+        "members_turned_away_stated": rule.turned_away or 0,
+    }
