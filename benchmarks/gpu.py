@@ -1,4 +1,4 @@
-"""On a GPU: run the device tests, a real training run and the benchmark, and record them all."""
+"""On a GPU: check the kernels, run the device tests, train and time, and record it all."""
 
 import argparse
 import json
@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
+from benchmarks import precision
 from benchmarks.report import markdown
-from benchmarks.speed import check_installed, machine
+from benchmarks.speed import GPU, check_installed, machine
 from tinymatch import TinymatchError
 from tinymatch.train import describe
 
@@ -25,6 +26,7 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.gpu", description=__doc__)
     add = parser.add_argument
     add("--data", type=folder, metavar="PATH", help="your copy of Omniglot (default: use glyphs)")
+    add("--download", action="store_true", help="with no --data, fetch Omniglot and train on that")
     add("--out", type=folder, default="runs/gpu", metavar="DIR", help="default: runs/gpu")
     add("--without-pytorch", action="store_true", help="time CuPy alone")
     add("--quick", action="store_true", help="a little of each stage: checks that it all runs")
@@ -49,10 +51,18 @@ def run(*command: str | Path, **settings: Any) -> subprocess.CompletedProcess[st
 
 
 def json_of(*command: str | Path) -> Any:
-    finished = run(*command, "--backend", "cupy", "--json", stdout=subprocess.PIPE)
-    if finished.returncode:
+    finished = run(*command, "--json", stdout=subprocess.PIPE)
+    if not finished.stdout:
         raise TinymatchError(f"{command[0]} failed. Its error is above.")
     return json.loads(finished.stdout)
+
+
+def self_check(options: argparse.Namespace) -> Any:
+    report = json_of("tinymatch.fused")
+    if wrong := [row for row in report["findings"] if not row["agrees"]]:
+        cases = (f"{row['case']} in {row['dtype']} by {row['difference']:.1e}" for row in wrong)
+        raise TinymatchError(f"The kernels differ from the textbook: {'; '.join(cases)}.")
+    return report["findings"]
 
 
 def device_tests(options: argparse.Namespace) -> int:
@@ -65,25 +75,45 @@ def device_tests(options: argparse.Namespace) -> int:
     return len(ElementTree.parse(log).findall(".//testcase"))
 
 
-def training(options: argparse.Namespace) -> Any:
-    data = ["--dataset", "omniglot", "--data", options.data] if options.data else []
+def training(options: argparse.Namespace, engine: str = "auto") -> Any:
+    data = ["--dataset", "omniglot"] if options.data or options.download else []
+    data += ["--data", options.data] if options.data else []
     size = QUICK_TRAINING.split() if options.quick else []
-    return json_of("tinymatch.train", *data, *size, "--out", options.out / "training")
+    where = "--backend", "cupy", "--engine", engine
+    out = options.out / ("training" if engine == "auto" else f"training-{engine}")
+    return json_of("tinymatch.train", *data, *size, *where, "--out", out)
+
+
+def fused_training(options: argparse.Namespace) -> Any:
+    return training(options, "fused")
+
+
+def tf32(options: argparse.Namespace) -> Any:
+    return json_of("benchmarks.precision", *["--quick"] * options.quick)
 
 
 def benchmark(options: argparse.Namespace) -> Any:
-    contenders = ["--contenders", "reference"] if options.without_pytorch else []
+    ours = ["reference", "fused"] if options.quick else [c for c in GPU if c != "pytorch"]
+    contenders = ours if options.without_pytorch else [*ours, "pytorch"]
     size = ["--quick", "--rows", "colour-32"] if options.quick else []
-    return json_of("benchmarks.speed", *contenders, *size)
+    return json_of("benchmarks.speed", "--backend", "cupy", "--contenders", *contenders, *size)
 
 
 def summary(results: dict[str, Any]) -> str:
     parts = [f"GPU: {results['machine']['GPU']}"]
+    if "self_check" in results:
+        rising = sorted(results["self_check"], key=lambda row: row["difference"])
+        largest = {row["dtype"]: row["difference"] for row in rising}
+        shown = ", ".join(f"{difference:.1e} in {dtype}" for dtype, difference in largest.items())
+        parts.append(f"Self-check passed. Largest difference: {shown}")
     if "device_tests" in results:
         parts.append(f"Device tests passed: {results['device_tests']}")
-    if "training" in results:
-        parts.append(f"Training on {results['training']['dataset']}:")
-        parts.append(f"```\n{describe(results['training'])}\n```")
+    for stage, engine in ("training", "auto"), ("fused_training", "fused"):
+        if stage in results:
+            parts.append(f"Training on {results[stage]['dataset']} with --engine {engine}:")
+            parts.append(f"```\n{describe(results[stage])}\n```")
+    if "tf32" in results:
+        parts.append(precision.markdown(results["tf32"]))
     if "benchmark" in results:
         parts.append(markdown(results["benchmark"]))
     if "error" in results:
@@ -96,7 +126,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options.out.mkdir(parents=True)
     results: dict[str, Any] = {"machine": machine("cupy"), "quick": options.quick}
     try:
-        for stage in device_tests, training, benchmark:
+        for stage in self_check, device_tests, training, fused_training, tf32, benchmark:
             results[stage.__name__] = stage(options)
     except TinymatchError as error:
         results["error"] = str(error)

@@ -32,11 +32,13 @@ class Plan:
 
 @contextmanager
 def worker(row: str, contender: str, changes: dict[str, Any]) -> Iterator[Ask]:
-    """A function that puts a request to a new process. A contender is ENGINE or ENGINE+malloc."""
+    """A function that puts a request to a new process. A contender is ENGINE[+malloc|+tf32]."""
     engine, _, tuned = contender.partition("+")
     environment = {name: value for name, value in os.environ.items() if name not in ALLOCATOR}
-    if tuned:
+    if tuned == "malloc":
         environment |= ALLOCATOR
+    if tuned == "tf32":
+        changes = changes | {"tf32": True}
     with subprocess.Popen(
         [sys.executable, "-m", "benchmarks.worker", row, engine, json.dumps(changes)],
         stdin=subprocess.PIPE,

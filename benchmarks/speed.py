@@ -21,14 +21,15 @@ from tinymatch.fast.threads import cores
 
 CPU = ["reference", "fast", "fast+malloc", "pytorch", "pytorch+malloc"]
 KNOWN = [*CPU, "compiled+malloc"]  # torch.compile: it needs a C++ compiler, and minutes to start
-GPU = ["reference", "pytorch"]
+GPU = ["reference", "auto", "fused", "fused+tf32", "pytorch"]
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     add = parser.add_argument
     add("--rows", nargs="+", choices=ROWS, metavar="ROW", help=f"some of: {', '.join(ROWS)}")
-    add("--contenders", nargs="+", choices=KNOWN, metavar="NAME", help=", ".join(KNOWN))
+    names = list(dict.fromkeys(KNOWN + GPU))
+    add("--contenders", nargs="+", choices=names, metavar="NAME", help=", ".join(names))
     add("--seconds", type=float, default=10, help="spent timing each row's steps (default: 10)")
     add("--backend", choices=["numpy", "cupy"], default="numpy", help="cupy: both on the GPU")
     add("--quick", action="store_true", help="a tiny model for one round: checks that it all runs")
@@ -40,9 +41,9 @@ def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     options.contenders = list(dict.fromkeys(options.contenders or usual))
     if not 0 <= options.seconds <= 3600:
         parser.error("--seconds must be from 0 to 3600.")
-    if on_gpu and not set(options.contenders) <= set(GPU):
-        parser.error(f"On a GPU the contenders are {' and '.join(GPU)}.")
-    with_torch = not all(name.startswith(("fast", "reference")) for name in options.contenders)
+    if not set(options.contenders) <= set(allowed := GPU if on_gpu else KNOWN):
+        parser.error(f"On a {'GPU' if on_gpu else 'CPU'} the contenders are {', '.join(allowed)}.")
+    with_torch = any(name.startswith(("pytorch", "compiled")) for name in options.contenders)
     try:
         check_installed(options.backend, with_torch)
     except TinymatchError as error:
@@ -99,7 +100,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         print(f"Timing {ROWS[name].title}", file=sys.stderr)
         results = measure_row(name, options.contenders, plan)
         report["rows"][name] = {"contenders": results, "ratios": ratios(results)}
-    ours = "reference" if options.backend == "cupy" else "fast"
+    on_gpu = "fused" if "fused" in options.contenders else "reference"
+    ours = on_gpu if options.backend == "cupy" else "fast"
     if "omniglot" in report["rows"] and ours in options.contenders:
         print("Measuring evaluation, and how memory grows", file=sys.stderr)
         report["evaluation"] = measure_evaluation(ours, episodes, plan.changes)

@@ -21,8 +21,8 @@ import numpy as np
 
 from benchmarks.rows import OMNIGLOT_TEST, ROWS
 from data_tools import Dataset, Split
-from tinymatch import Config, FewShotModel, Trainer, build_model, measure_accuracy
-from tinymatch.engines import cores_for
+from tinymatch import Config, FewShotModel, Trainer, backend, build_model, measure_accuracy
+from tinymatch.engines import cores_for, kernels_for
 from tinymatch.evaluation.episodes import adapted
 
 
@@ -82,6 +82,8 @@ def serve(name: str, engine: str, changes: dict[str, Any]) -> None:
         trainer_class = partial(TorchTrainer, compiled=engine == "compiled")
     else:
         config = config.replace(engine=engine)
+        if engine == "fused" and not kernels_for(engine, backend.load("cupy")):
+            raise SystemExit("The fused engine did not run, so there is nothing to time.")
     baseline = peak_megabytes()
     trainer = trainer_class(build_model(config, dataset), dataset, config)
 

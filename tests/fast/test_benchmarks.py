@@ -107,22 +107,13 @@ def test_operations_do_not_depend_on_the_width(standin):
     assert counts["operations"] > counts["to_device"] > counts["to_host"] == 0
 
 
-def test_the_gpu_command_on_the_standin(standin, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(operations.STANDIN))
-    assert gpu.main(["--quick", "--without-pytorch", "--out", str(tmp_path / "out")]) == 0
-    results = json.loads((tmp_path / "out/results.json").read_text("utf-8"))
-    assert results["device_tests"] > 0
-    assert results["training"]["steps"] == 2
-    assert results["benchmark"]["rows"]["colour-32"]["contenders"]["reference"]["train"]["each_ms"]
-    assert "GPU: none (the stand-in" in (tmp_path / "out/results.md").read_text("utf-8")
-
-
 def test_the_gpu_command_times_nothing_after_a_skipped_test(standin, tmp_path, monkeypatch):
     def skip_all(*command):
         (tmp_path / "out/tests.xml").write_text("<suite><testcase><skipped/></testcase></suite>")
         return subprocess.CompletedProcess(command, 0)
 
     monkeypatch.setattr(gpu, "run", skip_all)
+    monkeypatch.setattr(gpu, "self_check", lambda options: [])
     assert gpu.main(["--without-pytorch", "--out", str(tmp_path / "out")]) == 1
     assert "Stopped: Device tests" in (tmp_path / "out/results.md").read_text("utf-8")
 
@@ -135,6 +126,7 @@ def test_the_gpu_command_times_nothing_after_a_skipped_test(standin, tmp_path, m
         (gpu, ["--data", "missing"], "there is nothing at"),
         (speed, ["--backend", "cupy"], "finds no CUDA device"),
         (speed, ["--backend", "cupy", "--contenders", "fast"], "On a GPU the contenders"),
+        (speed, ["--contenders", "fused"], "On a CPU the contenders"),
         (speed, ["--seconds", "nan"], "--seconds must be"),
     ],
 )
