@@ -1,22 +1,20 @@
 """Count the kernel launches and copies in a training step on CuPy. It needs no GPU.
 
-On small episodes, launches are expected to cost more than the arithmetic. The counter is the tests'
+On small episodes, launches are expected to cost more than the arithmetic. The counter is the
 stand-in for CuPy, which runs the fused engine's kernels through a C++ compiler.
 """
 
 import argparse
 import json
-import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from benchmarks.report import table
 from benchmarks.rows import ROWS, Row
 from tinymatch import Trainer, backend, build_model
+from tinymatch.checking.standin import as_cupy
 from tinymatch.engines import kernels_for
 
-STANDIN = Path(__file__).parents[1] / "tests/standin"
 COUNTS = "operations", "launches", "to_device", "to_host"
 
 
@@ -50,8 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.operations", description=__doc__)
     parser.add_argument("--json", action="store_true", help="print the counts as JSON")
     options = parser.parse_args(arguments)
-    sys.path.insert(0, str(STANDIN))  # ahead of the real CuPy
-    counts = {name: by_engine(row) for name, row in ROWS.items()}
+    with as_cupy():
+        counts = {name: by_engine(row) for name, row in ROWS.items()}
     rows = {ROWS[name].title: cells(row) for name, row in counts.items()}
     print(json.dumps(counts) if options.json else table("Launches (operations)", rows))
 

@@ -1,9 +1,7 @@
 """Fixtures and settings that every test shares."""
 
-import importlib.util
 import os
 import signal
-import sys
 from pathlib import Path
 from unittest import mock
 
@@ -13,11 +11,11 @@ from hypothesis import settings
 
 from data_tools import split_by_class
 from tinymatch import Trainer, preset
+from tinymatch.checking.standin import as_cupy
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
-STANDIN = Path(__file__).parent / "standin/cupy/__init__.py"
 REAL_DATA = Path(os.environ.get("TINYMATCH_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
 
 
@@ -43,14 +41,10 @@ def real_data():
 
 
 @pytest.fixture
-def standin(monkeypatch):
+def standin():
     """While a test holds this, `import cupy` gives the strict stand-in."""
-    spec = importlib.util.spec_from_file_location("cupy", STANDIN)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    monkeypatch.setitem(sys.modules, "cupy", module)
-    monkeypatch.setitem(sys.modules, "cupyx.scipy.special", module.special)
-    return module
+    with as_cupy() as cupy:
+        yield cupy
 
 
 @pytest.fixture(scope="session")

@@ -3,12 +3,16 @@
 import argparse
 import json
 import sys
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
 
 from data_tools.files import expanded, written_whole
 from tinymatch import backend
 from tinymatch.command_line import Parser, exit_status
 from tinymatch.errors import TinymatchError
-from tinymatch.experiments import TABLES, tadam
+from tinymatch.experiments import TABLES, photographs, photographs_report, tadam
 from tinymatch.experiments.plotting import plot_results
 from tinymatch.experiments.reporting import markdown
 from tinymatch.experiments.running import Job, collect, jobs_of, run_jobs
@@ -18,7 +22,7 @@ from tinymatch.experiments.table import Table
 def make_parser() -> argparse.ArgumentParser:
     parser = Parser("tinymatch reproduce", description=__doc__)
     add = parser.add_argument
-    add("table", choices=TABLES)
+    add("table", choices=[*TABLES, "photographs"])
     add("--data", metavar="PATH", help="your copy of the table's data; nothing is written there")
     add("--backend", choices=("numpy", "cupy"), default="numpy")
     add("--quick", action="store_true", help="a few steps of each row, to see that it all runs")
@@ -49,16 +53,29 @@ def chosen(jobs: list[Job], only: list[str] | None) -> list[Job]:
 
 
 def run(args: argparse.Namespace) -> None:
-    table, out = plan(args), expanded(args.out)
-    run_jobs(chosen(jobs_of(table, out), args.only))
-    results = collect(table, out)
-    for suffix, text in ("json", json.dumps(results, indent=1) + "\n"), ("md", markdown(results)):
-        with written_whole(out / f"{table.name}.{suffix}") as file:
-            file.write(text.encode())
-    with written_whole(out / f"{table.name}.png") as file:
-        plot_results(results).savefig(file, format="png", dpi=110)
-    print(json.dumps(results) if args.json else markdown(results))
-    print(f"Saved {out / table.name}.json, .md and .png", file=sys.stderr)
+    out = expanded(args.out)
+    if args.table == "photographs":
+        if args.only or args.full:
+            raise TinymatchError("photographs trains nothing, so it has no rows to choose from.")
+        out.mkdir(parents=True, exist_ok=True)
+        results = photographs.measure(args.data, args.backend, args.quick)
+        text, plot = photographs_report.markdown(results), photographs_report.plot_results(results)
+    else:
+        table = plan(args)
+        run_jobs(chosen(jobs_of(table, out), args.only))
+        results = collect(table, out)
+        text, plot = markdown(results), plot_results(results)
+    save(out / results["table"], results, text, plot)
+    print(json.dumps(results) if args.json else text)
+
+
+def save(stem: Path, results: dict[str, Any], text: str, plot: Figure) -> None:
+    for suffix, content in ("json", json.dumps(results, indent=1) + "\n"), ("md", text):
+        with written_whole(f"{stem}.{suffix}") as file:
+            file.write(content.encode())
+    with written_whole(f"{stem}.png") as file:
+        plot.savefig(file, format="png", dpi=110)
+    print(f"Saved {stem}.json, .md and .png", file=sys.stderr)
 
 
 def main(argv: list[str] | None = None) -> int:

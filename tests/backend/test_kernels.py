@@ -174,7 +174,9 @@ def sanitised(tmp_path):
     root = Path(__file__).parents[2]
     environment = os.environ | {"LD_PRELOAD": " ".join(found), "ASAN_OPTIONS": "detect_leaks=0"}
     environment["TMPDIR"] = str(tmp_path)
-    environment["PYTHONPATH"] = os.pathsep.join([str(root / "tests/standin"), str(root)])
+    environment["PYTHONPATH"] = os.pathsep.join(
+        [str(root / "tinymatch/checking/standin"), str(root)]
+    )
 
     def run(source):
         code = (

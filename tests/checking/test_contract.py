@@ -8,8 +8,6 @@ from tinymatch.layers import Linear, Scale, cosine, flatten, one_hot
 from tinymatch.recipes import Inputs
 from tinymatch.recipes.presets import MODELS
 
-pytestmark = pytest.mark.usefixtures("standin")
-
 METHODS = {name: {"model": name} for name in MODELS} | {"fce": {"fce": True}}
 
 

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from data_tools import Dataset, Episode, Split, load_episode
 from tinymatch import backend
 from tinymatch.backend import Array
 from tinymatch.checking.checker import check_gradients
+from tinymatch.checking.standin import as_cupy
 from tinymatch.checkpoints import Checkpoint, load_model
 from tinymatch.engines import on_engine
 from tinymatch.errors import TinymatchError
@@ -217,8 +219,8 @@ def _checkpoint(trial: _Trial) -> None:
 def _on_cupy(trial: _Trial) -> None:
     """A strict stand-in for CuPy gives NumPy's answers and gradients."""
     cause = "Take the array module from the input, xp = backend.of(x), and use xp for np."
-    results = []
-    for xp in np, backend.load("cupy"):  # to be: with as_cupy() as cupy
+
+    def answers_and_gradients(xp: ModuleType) -> Array:
         model = trial.twin().to(xp)
         episode = load_episode(xp.asarray(trial.noise.items), trial.drawn, xp)
         try:
@@ -227,8 +229,11 @@ def _on_cupy(trial: _Trial) -> None:
         except (TypeError, AttributeError) as error:
             raise Broken(f"{error} {cause}") from error
         arrays += [parameter.grad for parameter in model.parameters().values()]
-        results.append(np.concatenate([backend.to_host(array).ravel() for array in arrays]))
-    trial.expect(results[1], results[0], "CuPy's results differ from NumPy's", cause)
+        return np.concatenate([backend.to_host(array).ravel() for array in arrays])
+
+    with as_cupy() as cupy:
+        found, expected = answers_and_gradients(cupy), answers_and_gradients(np)
+    trial.expect(found, expected, "CuPy's results differ from NumPy's", cause)
 
 
 CLAUSES: dict[str, Callable[[_Trial], None]] = {

@@ -1,18 +1,20 @@
 """A strict stand-in for CuPy, so that the GPU path is tested where there is no GPU.
 
 It computes with NumPy, but its arrays are not NumPy's: they refuse to be converted or mixed. It
-offers only the names and keywords below, which test_real_cupy.py looks up in the real CuPy. It
+offers only the names and keywords below, which the tests look up in the real CuPy. It
 counts operations, the launches that CuPy would make of them, and copies in each direction. CUDA
 kernels are compiled for the host, and TF32 is emulated.
 """
 
 from collections import Counter
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as _np
 from scipy.special import ndtr as _ndtr
 
-counts = Counter()  # "operations", "launches", "to_host", "to_device"
+counts: Counter[str] = Counter()  # "operations", "launches", "to_host", "to_device"
 threads_run_backwards = False  # a kernel's results must not depend on the order of its threads
 
 # name: the keywords that may be passed
@@ -36,7 +38,7 @@ _VIEWS = {"ascontiguousarray", "broadcast_to", "ravel", "reshape", "swapaxes", "
 _UNWRITTEN = {"empty", "empty_like"}
 
 
-def is_available():
+def is_available() -> bool:
     return True
 
 
@@ -50,20 +52,20 @@ cuda = SimpleNamespace(
 )
 
 
-def get_default_memory_pool():
+def get_default_memory_pool() -> SimpleNamespace:
     return SimpleNamespace(total_bytes=lambda: float("nan"))
 
 
 class RawModule:
-    def __init__(self, code):
+    def __init__(self, code: str) -> None:
         self._code = code
 
-    def get_function(self, name):
-        from .host_kernels import Kernel
+    def get_function(self, name: str) -> Callable[..., None]:
+        from tinymatch.checking.standin.host_kernels import Kernel
 
         kernel = Kernel(self._code, name)
 
-        def launch(grid, block, args):
+        def launch(grid: tuple[int], block: tuple[int], args: tuple[Any, ...]) -> None:
             counts.update(["operations", "launches"])
             kernel(grid, block, _unwrap(args), threads_run_backwards)
 
@@ -71,7 +73,7 @@ class RawModule:
 
 
 # The switch behind CUPY_TF32.
-_compute_types = {}
+_compute_types: dict[Any, int] = {}
 _core = SimpleNamespace(
     get_compute_type=lambda dtype: _compute_types.get(_np.dtype(dtype), 1),
     set_compute_type=lambda dtype, kind: _compute_types.update({_np.dtype(dtype): kind}),
@@ -79,7 +81,7 @@ _core = SimpleNamespace(
 )
 
 
-def _matmul(a, b):
+def _matmul(a: Any, b: Any) -> Any:
     """TF32 rounds each factor to 10 of float32's 23 bits. CuPy never uses it for stacks."""
     tf32 = _core.get_compute_type(_np.float32) == _core._routines_linalg.COMPUTE_TYPE_TF32
     if tf32 and a.dtype == b.dtype == _np.float32 and max(a.ndim, b.ndim) == 2:
@@ -89,12 +91,10 @@ def _matmul(a, b):
 
 class ndarray:
     __array_ufunc__ = None  # NumPy's operators and functions must not take one of these
-    __hash__ = None
 
-    def __init__(self, data):
+    def __init__(self, data: Any) -> None:
         self._data = _np.asarray(data)  # a reduction gives a 0-d array, never a scalar
 
-    imag = property(lambda self: ndarray(self._data.imag))
     shape = property(lambda self: self._data.shape)
     dtype = property(lambda self: self._data.dtype)
     ndim = property(lambda self: self._data.ndim)
@@ -103,53 +103,53 @@ class ndarray:
     imag = property(lambda self: ndarray(self._data.imag))
     T = property(lambda self: ndarray(self._data.T))
 
-    def __array__(self, *args, **kwargs):
+    def __array__(self, *args: Any, **kwargs: Any) -> None:
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Use .get().")
 
-    def __len__(self):
+    def __len__(self) -> int:
         return len(self._data)
 
-    def __getitem__(self, index):
+    def __getitem__(self, index: Any) -> "ndarray":
         result = self._data[_unwrap(index)]
         if not _np.may_share_memory(result, self._data):
             counts.update(["operations", "launches"])
         return ndarray(result)
 
-    def __iter__(self):
+    def __iter__(self) -> Iterator["ndarray"]:
         return (self[k, ...] for k in range(len(self)))
 
-    def __setitem__(self, index, value):
+    def __setitem__(self, index: Any, value: Any) -> None:
         counts.update(["operations", "launches"])
         self._data[_unwrap(index)] = _unwrap(value)
 
-    def get(self):
+    def get(self) -> Any:
         counts["to_host"] += 1
         return self._data.copy()
 
-    def __bool__(self):
+    def __bool__(self) -> bool:
         return bool(self.get())
 
-    def __float__(self):
+    def __float__(self) -> float:
         return float(self.get())
 
-    def __int__(self):
+    def __int__(self) -> int:
         return int(self.get())
 
-    def __format__(self, spec):
+    def __format__(self, spec: str) -> str:
         return format(self.get(), spec)
 
-    def __repr__(self):
+    def __repr__(self) -> str:
         return repr(self.get())
 
 
-def asarray(x, dtype=None):
+def asarray(x: Any, dtype: Any = None) -> Any:
     if isinstance(x, ndarray):
-        return x if dtype in (None, x.dtype) else x.astype(dtype)
+        return x if dtype in (None, x.dtype) else _strict("astype", _np.ndarray.astype)(x, dtype)
     counts["to_device"] += 1
     return ndarray(_np.array(x, dtype))
 
 
-def _unwrap(x):
+def _unwrap(x: Any) -> Any:
     if isinstance(x, _np.ndarray):
         raise TypeError("A NumPy array met a CuPy array. Move it with cupy.asarray first.")
     if isinstance(x, list | tuple):
@@ -157,20 +157,20 @@ def _unwrap(x):
     return x._data if isinstance(x, ndarray) else x
 
 
-def _launches(name, args):
+def _launches(name: str, args: tuple[Any, ...]) -> int:
     """How many kernels CuPy starts for an operation, or more where that depends on its size."""
     if name in ("concatenate", "stack"):  # a copy for each; over eight small ones would share one
         return len(args[0])
     if name == "matmul" and max(x.ndim for x in args) <= 2:
         return 1 + sum(not x.flags.forc for x in args)  # cuBLAS can transpose, but not skip
     if name == "matmul":  # a stack is made contiguous, and broadcasting takes tables of pointers
-        broadcast = args[0].shape[:-2] != args[1].shape[:-2]
+        broadcast: bool = args[0].shape[:-2] != args[1].shape[:-2]
         return 1 + sum(not x.flags.c_contiguous for x in args) + 3 * broadcast
     return {"eye": 2, "mean": 2, "var": 3}.get(name, 1)
 
 
-def _strict(name, function, keywords=""):
-    def call(*args, **kwargs):
+def _strict(name: str, function: Callable[..., Any], keywords: str = "") -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
         if unknown := kwargs.keys() - keywords.split():
             raise TypeError(f"The stand-in's {name} takes no {unknown}.")
         first, args = args[0], _unwrap(args)
@@ -203,4 +203,5 @@ for _name in (
     *("rmatmul", "neg", "invert", "eq", "ne", "lt", "le", "gt", "ge"),
 ):
     setattr(ndarray, f"__{_name}__", _strict(_name, getattr(_np.ndarray, f"__{_name}__")))
-ndarray.__matmul__ = _strict("matmul", _matmul)
+for _name, _method in ("__matmul__", _strict("matmul", _matmul)), ("__hash__", None):
+    setattr(ndarray, _name, _method)

@@ -12,6 +12,7 @@ import os
 import re
 import subprocess
 import tempfile
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class CompileException(Exception):
 
 
 @functools.cache
-def compiled(code):
+def compiled(code: str) -> ctypes.CDLL:
     exports = "".join(f"EXPORT({name})\n" for name in re.findall(r"__global__ void (\w+)", code))
     checks = ["-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"] * SANITISING
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
@@ -80,8 +81,9 @@ def compiled(code):
 
 
 class Kernel:
-    def __init__(self, code, name):
-        self.name, self.types = name, []
+    def __init__(self, code: str, name: str) -> None:
+        self.name = name
+        self.types: list[str] = []
         self._run, parameter = (
             getattr(compiled(code), f"{f}_{name}") for f in ("run", "parameter")
         )
@@ -90,7 +92,13 @@ class Kernel:
         while found := parameter(len(self.types)):
             self.types.append(found.decode())
 
-    def __call__(self, grid, block, arguments, backwards=False):
+    def __call__(
+        self,
+        grid: tuple[int],
+        block: tuple[int],
+        arguments: tuple[Any, ...],
+        backwards: bool = False,
+    ) -> None:
         (blocks,), (threads,) = grid, block
         if not (0 < blocks < 2**31 and 0 < threads <= 1024):
             raise ValueError(f"{self.name}: CUDA refuses {blocks} blocks of {threads} threads.")
@@ -107,7 +115,7 @@ class Kernel:
                 argument[...] = copy
 
 
-def _type_of(argument):
+def _type_of(argument: Any) -> str:
     """As CuPy would pass it: a Python int is 64 bits, and an array is only its first address."""
     if isinstance(argument, np.ndarray):
         plain = argument.flags.c_contiguous and argument.flags.aligned
@@ -117,5 +125,5 @@ def _type_of(argument):
     return str(np.asarray(argument).dtype)
 
 
-def _suits(given, declared):
+def _suits(given: str, declared: str) -> bool:
     return given == declared or (given == "null" and declared.endswith("*"))
