@@ -15,10 +15,7 @@ from data_tools.split import Split
 
 def with_rotations(split: Split) -> Split:
     """Make each quarter turn of a class a class of its own. Split first, then rotate."""
-    _check_images(split.items.shape)
-    height, width = split.items.shape[1:3]
-    if height != width:
-        raise DataError(f"Rotations need square images, not {height}×{width}. Pad or resize them.")
+    _check_square(split.items.shape)
     turns = {f"/rot{90 * k:03}": np.rot90(split.items, k, axes=(1, 2)) for k in range(4)}
     return _as_new_classes(split, turns)
 
@@ -81,6 +78,14 @@ class Distortions:
         if self.row_starts is not None and self.columns is not None:
             images = _look_up(images, self.row_starts, self.columns, xp)
         return images if self.maps is None else _interpolate(images, self.maps, xp)
+
+
+def quarter_turns(turns: Array, shape: tuple[int, ...]) -> Distortions:
+    """What gives image k of a batch turns[k] quarter turns anticlockwise, as np.rot90 does."""
+    _check_square(shape)
+    cos, sin = np.array([1, 0, -1, 0])[turns], np.array([0, 1, 0, -1])[turns]
+    affines = np.stack([cos, -sin, 0 * cos, sin, cos, 0 * cos], axis=1).reshape(-1, 2, 3)
+    return Distortions(None, None, _pixel_maps(affines, shape))
 
 
 def random_affines(rng: np.random.Generator, n: int, jitter: float = 0.15) -> Array:
@@ -188,3 +193,10 @@ def _check_images(shape: tuple[int, ...]) -> None:
             "Only images of shape (height, width, channels) can be augmented, but these items "
             f"have shape {shape[1:]}. Turn augmentation off."
         )
+
+
+def _check_square(shape: tuple[int, ...]) -> None:
+    _check_images(shape)
+    height, width = shape[1:3]
+    if height != width:
+        raise DataError(f"Rotations need square images, not {height}×{width}. Pad or resize them.")

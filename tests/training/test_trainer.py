@@ -87,3 +87,40 @@ def test_drawing_changes_nothing_and_updating_draws_nothing(tiny, blobs):
         loss = halves.update(batches)
     assert loss == whole.step()
     np.testing.assert_equal(halves.model.arrays(), whole.model.arrays())
+
+
+def test_a_turned_image_is_labelled_with_its_class_and_its_turn(tiny, blobs):
+    config = tiny.replace(pretrain_steps=5, auxiliary_turns=True, augment=False)
+    trainer = tm.Trainer(tm.build_model(config, blobs), blobs, config)
+    (batch,), loss = trainer.draw(), trainer_module.classification_loss
+    with mock.patch.object(trainer_module, "classification_loss", side_effect=loss) as spy:
+        trainer.update([batch])
+    *_, items, told = spy.call_args.args
+    assert set(told % 4) == {0, 1, 2, 3}
+    np.testing.assert_equal(told // 4, blobs.train.labels[batch.indices])
+    for item, index, turns in zip(items, batch.indices, told % 4, strict=True):
+        np.testing.assert_allclose(item, np.rot90(blobs.train.items[index], turns) / 255, atol=1e-6)
+
+
+def test_cotrainings_own_optimiser_decays_the_encoder_alone(plain, blobs):
+    def after_its_batch(**settings):
+        config = plain.replace(cotraining=True, separate=True, **settings)
+        trainer = tm.Trainer(tm.build_model(config, blobs), blobs, config)
+        trainer.update(trainer.draw()[:1])
+        assert not trainer.optimiser.memory["velocity"].any()
+        return trainer.model.arrays()
+
+    without, decayed = after_its_batch(), after_its_batch(weight_decay=0.1)
+    changed = [name for name in without if not np.array_equal(without[name], decayed[name])]
+    assert changed == ["encoder.steps.1.weight"]
+
+
+def test_a_run_with_two_optimisers_resumes_bit_for_bit(tiny, blobs, tmp_path, interrupt_at):
+    config = tiny.replace(cotraining=True, separate=True, auxiliary_turns=True, growth=2)
+    whole, broken = (tm.build_model(config, blobs) for _ in range(2))
+    tm.fit(whole, blobs, config)
+    with interrupt_at(6), pytest.raises(KeyboardInterrupt):
+        tm.fit(broken, blobs, config, out=tmp_path)
+    tm.fit(broken := tm.build_model(config, blobs), blobs, config, out=tmp_path, resume=True)
+    np.testing.assert_equal(broken.arrays(), whole.arrays())
+    assert broken.encoder.film_widths == (4, 8, 16, 32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,8 @@ class Conv4(Layer):
     """Four blocks of 3×3 convolution, batch norm, ReLU and 2×2 max-pool.
 
     Each block halves the image, so 28×28 ends as 1×1, and the embedding is `width` wide.
-    `films`, one for each block, condition it on a task.
+    `films`, one for each block, condition it on a task. With a `growth` of 2, each block has twice
+    the filters of the one before: they are cheapest where the image is smallest.
     """
 
     def __init__(
@@ -24,13 +26,14 @@ class Conv4(Layer):
         width: int = 64,
         last_relu: bool = True,
         conditionable: bool = False,
+        growth: float = 1,
     ) -> None:
+        self.film_widths = tuple(round(width * growth**k) for k in range(4))
         self.units = [
-            ConvNorm(inputs, width, rng, conditionable=conditionable)
-            for inputs in (channels, width, width, width)
+            ConvNorm(inputs, outputs, rng, conditionable=conditionable)
+            for inputs, outputs in pairwise((channels, *self.film_widths))
         ]
         self.rectified = (True, True, True, last_relu)
-        self.film_widths = (width,) * 4
 
     def forward(
         self, x: Array, films: Sequence[Film] | None = None, training: bool = False

@@ -79,7 +79,8 @@ def build_model(config: Config, dataset: Dataset[Any] | Inputs) -> Model:
                 "Co-training and pre-training need fixed classes, and this data set has none. "
                 "Use --set model.cotraining=false --set episode.pretrain_steps=0."
             )
-        model.classifier = Linear(d, inputs.classes, rng)
+        turns = 4 if config.episode.auxiliary_turns else 1
+        model.classifier = Linear(d, turns * inputs.classes, rng)
     return model
 
 
@@ -112,8 +113,10 @@ def _encoder(settings: ModelConfig, inputs: Inputs, rng: np.random.Generator) ->
             f"Conv-4 halves an image four times, so it needs 16 pixels a side or more, not "
             f"{shape[0]}×{shape[1]}. Use larger images, or --encoder resnet12 or linear."
         )
-    encoder = Conv4(shape[2], rng, width, settings.last_relu, settings.conditioning)
-    return encoder, width * (shape[0] // 16) * (shape[1] // 16)
+    encoder = Conv4(
+        shape[2], rng, width, settings.last_relu, settings.conditioning, settings.growth
+    )
+    return encoder, encoder.film_widths[-1] * (shape[0] // 16) * (shape[1] // 16)
 
 
 def _patch_for(height: int, width: int) -> int:

@@ -61,6 +61,7 @@ class ModelConfig:
     depth: int = setting(3, "the vision transformer's blocks", least=1, below=101)
     attention_heads: int = setting(4, "its heads, which share the width equally", least=1)
     patch: int = setting(0, "the side of its patches; 0 picks one that gives about 4×4 of them")
+    growth: float = setting(1.0, "Conv-4: a block's filters, over the last's", least=1, below=5)
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class EpisodeConfig:
     all_pairs: bool = setting(False, "every item is a query against all the others")
     pretrain_steps: int = setting(0, "the first steps are plain classification, with no episodes")
     auxiliary_batch: int = setting(64, "items in a batch of co-training or pre-training", least=2)
+    auxiliary_turns: bool = setting(False, "there, each quarter turn is a class of its own")
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,7 @@ class OptimiserConfig:
     shrink: float = setting(0.0, "decoupled decay: a step takes rate × this fraction off them")
     clip: float = setting(0.0, "largest norm of the gradient; 0 = no clipping")
     clip_each: bool = setting(False, "clip each tensor's gradient by itself")
+    separate: bool = setting(False, "co-training has its own optimiser, to decay the encoder alone")
 
 
 @dataclass(frozen=True)

@@ -50,9 +50,10 @@ class Progress:
     best_step: int = 0
     best_accuracy: float | None = None  # on validation classes
     history: list[dict[str, Any]] = field(default_factory=list)
-    updates: int = 0  # the optimiser's count, which includes co-training's
+    updates: int = 0  # the optimiser's count
     recent_losses: list[float] = field(default_factory=list)  # since the last report
     data_checksum: int = 0
+    auxiliary_updates: int = 0  # the count of co-training's optimiser
 
 
 def fit(
@@ -165,8 +166,9 @@ class _Loop:
                 "The run now has %d steps, not %d. From step %d, its rate is on the new schedule.",
                 *(steps, checkpoint.config.run.steps, self.progress.step),
             )
-        for name, array in trainer.optimiser.memory.items():
+        for name, array in trainer.memory.items():
             array[...] = trainer.xp.asarray(checkpoint.optimiser[name])
+        trainer.auxiliary_optimiser.updates = self.progress.auxiliary_updates
         trainer.optimiser.updates = self.progress.updates
         trainer.steps_done, trainer.images_seen = self.progress.step, self.progress.images_seen
         if self.progress.best_accuracy is not None:
@@ -243,7 +245,7 @@ class _Loop:
         """Write all that resuming needs. model.npz is never older than this says it is."""
         self.catch_up()
         if self.folder:
-            memory = {k: backend.to_host(a) for k, a in self.trainer.optimiser.memory.items()}
+            memory = {k: backend.to_host(a) for k, a in self.trainer.memory.items()}
             weights, progress = self.model.arrays(), asdict(self.progress)
             last = replace(self.blank, weights=weights, optimiser=memory, progress=progress)
             last.save(self.folder.last)
@@ -279,6 +281,7 @@ class _Loop:
         self.stop_unless(backend.to_host(xp.isfinite(trainer.optimiser.values).all()))
         progress.step, progress.images_seen = trainer.steps_done, trainer.images_seen
         progress.updates = trainer.optimiser.updates
+        progress.auxiliary_updates = trainer.auxiliary_optimiser.updates
         progress.seconds = time.perf_counter() - self.started
         progress.cpu_seconds = time.process_time() - self.cpu_started
 

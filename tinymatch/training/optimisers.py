@@ -1,7 +1,11 @@
 """From gradients to new weights."""
 
+import copy
 import operator
 from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
 
 from tinymatch import backend
 from tinymatch.backend import Array
@@ -18,7 +22,7 @@ class Optimiser:
     def __init__(self, parameters: Iterable[Parameter]) -> None:
         self.parameters = sorted(parameters, key=lambda p: p.value.ndim < 2)  # weights first
         self.xp = backend.of(self.parameters[0].value)
-        self.weights = slice(0, sum(p.value.size for p in self.parameters if p.value.ndim >= 2))
+        self.weights: Array = self._places(self.parameters)  # the values that decay
         self.updates = 0
         self.memory: dict[str, Array] = {}  # what a checkpoint must keep
         self._views: list[Array] = []
@@ -39,6 +43,22 @@ class Optimiser:
             p.grad = self.grads[start:end].reshape(shape)
             start = end
         self._views = [array for p in self.parameters for array in (p.value, p.grad)]
+
+    def twin(self, decayed: Iterable[Parameter]) -> Self:
+        """An optimiser of the same arrays with a memory of its own, which decays only these."""
+        twin = copy.copy(self)
+        twin.memory = {name: self.xp.zeros_like(array) for name, array in self.memory.items()}
+        twin.weights, twin.updates = self._places(decayed), 0
+        return twin
+
+    def _places(self, parameters: Iterable[Parameter]) -> Array:
+        """Where the weight matrices and filters among these lie: a slice, if they come first."""
+        wanted = {id(p) for p in parameters if p.value.ndim >= 2}
+        chosen = [id(p) in wanted for p in self.parameters]
+        sizes = [p.value.size for p in self.parameters]
+        if all(chosen[: len(wanted)]):
+            return slice(0, sum(sizes[: len(wanted)]))
+        return self.xp.asarray(np.flatnonzero(np.repeat(chosen, sizes)))
 
     def decay(self, strength: float) -> None:
         """Add the gradient of strength · ½‖W‖². Biases, γ, β and α are spared."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from data_tools import Augmentation, Dataset, Episode, Split, gather
+from data_tools.augment import Distortions, quarter_turns
 from data_tools.batches import filled, sent_together
 from tinymatch import backend
 from tinymatch.backend import Array
@@ -31,6 +32,7 @@ class Batch:
     labels: Episode | Array  # an episode of those indices, or each item's training class
     distortions: Callable[..., Array] | None
     rate: float
+    turns: Distortions | None = None  # these come last: a flip would reverse a quarter turn
 
 
 class Trainer:
@@ -48,6 +50,9 @@ class Trainer:
             algorithms |= {"adam": self._kernels.KernelAdam, "sgd": self._kernels.KernelSGD}
         algorithm = algorithms[config.optimiser.algorithm]
         self.optimiser = algorithm(model.parameters().values(), config.optimiser.momentum)
+        self.auxiliary_optimiser = self.optimiser
+        if config.optimiser.separate and config.model.cotraining:
+            self.auxiliary_optimiser = self.optimiser.twin(model.encoder.parameters().values())
         self.steps_done = self.images_seen = 0
 
     @property
@@ -57,6 +62,14 @@ class Trainer:
         left = 1 - self.steps_done / max(config.run.steps, 1)
         finishing = config.data.plain_finish and left <= config.data.plain_finish
         return augmentation_of(config) if self.items.ndim == 4 and not finishing else None
+
+    @property
+    def memory(self) -> dict[str, Array]:
+        """The optimisers' arrays, which a checkpoint must keep."""
+        memory, auxiliary = dict(self.optimiser.memory), self.auxiliary_optimiser
+        if auxiliary is not self.optimiser:
+            memory |= {f"auxiliary.{name}": array for name, array in auxiliary.memory.items()}
+        return memory
 
     def step(self) -> Array:
         """Take one step, and return its loss. On a GPU the loss stays there until it is read."""
@@ -84,7 +97,8 @@ class Trainer:
             config.model.cotraining and rng.random() < cotraining_chance(step, steps)
         ):
             chosen = rng.integers(len(self.items), size=size.auxiliary_batch)
-            batches.append(batch(chosen, self.source.labels[chosen]))
+            plain = batch(chosen, self.source.labels[chosen])
+            batches.append(self._turned(plain, rng) if size.auxiliary_turns else plain)
         if not pretraining:
             drawn = self.source.draw(
                 rng, size.way, size.shot, size.queries, size.tasks, size.groups
@@ -94,15 +108,22 @@ class Trainer:
             )
         return batches
 
+    def _turned(self, batch: Batch, rng: np.random.Generator) -> Batch:
+        """The batch with each image turned at random, in a class for each class and turn."""
+        turns = rng.integers(4, size=len(batch.indices))
+        labels = 4 * self.source.labels[batch.indices] + turns
+        return replace(batch, labels=labels, turns=quarter_turns(turns, self.items.shape))
+
     def update(self, batches: list[Batch]) -> Array:
         """The second half, array code alone: learn from each batch. Returns the last one's loss."""
-        settings, optimiser = self.config.optimiser, self.optimiser
-        run, xp = self.config.run, self.xp
+        settings, run, xp = self.config.optimiser, self.config.run, self.xp
         with cores_for(self.model, run.engine), backend.tf32(xp) if run.tf32 else nullcontext():
             for batch in sent_together(batches, xp):
                 loss, backward = self._loss(batch)
                 backward()
                 del backward  # and with it the activations, before the next batch makes its own
+                episodic = isinstance(batch.labels, Episode)
+                optimiser = self.optimiser if episodic else self.auxiliary_optimiser
                 if settings.weight_decay:
                     optimiser.decay(settings.weight_decay)
                 if settings.clip:
@@ -116,7 +137,7 @@ class Trainer:
 
     def _loss(self, batch: Batch) -> tuple[Array, Backward]:
         model, xp = self.model, self.xp
-        items = self._load(batch)
+        items = batch.turns(self._load(batch), xp) if batch.turns else self._load(batch)
         if not isinstance(batch.labels, Episode):
             return classification_loss(model.encoder, model.classifier, items, batch.labels)
         loss = partial(all_pairs_loss, model) if self.config.episode.all_pairs else model.loss
