@@ -1,9 +1,9 @@
-"""Write the figures in README.md and docs/results.md from the JSON files beside this one."""
+"""Write the figures in the README and the manual from the JSON files beside this one."""
 
 import json
 from pathlib import Path
 
-from tinymatch.experiments import TABLES
+from tinymatch.experiments import TABLES, photographs_report
 from tinymatch.experiments.plotting import plot_results
 from tinymatch.experiments.reporting import markdown
 
@@ -42,6 +42,8 @@ def headlines() -> str:
 def pages() -> dict[Path, str]:
     """Each page as it should be."""
     written = {FOLDER.with_suffix(".md"): sections(), FOLDER.parents[1] / "README.md": headlines()}
+    photographs = json.loads((FOLDER / "photographs.json").read_bytes())
+    written[FOLDER.parent / "model-card.md"] = photographs_report.markdown(photographs)
     for page, figures in written.items():
         before, rest = page.read_text(encoding="utf-8").split(START)
         written[page] = f"{before}{START}\n{figures}\n{END}{rest.split(END)[1]}"

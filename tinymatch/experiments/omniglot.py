@@ -80,11 +80,11 @@ def table() -> Table:
         Row(
             "maml",
             "MAML",
-            preset("omniglot", model="maml", test_episodes=300),
+            preset("omniglot", model="maml", test_episodes=150),
             measure,
             (98.7, 99.9, 95.8, 98.9),
             "Second order, with two inner steps, width 32, Muon, and no last ReLU. It is trained "
-            "5-way 1-shot, and tested on 300 episodes. The published figures normalise queries by "
+            "5-way 1-shot, and tested on 150 episodes. The published figures normalise queries by "
             "their own batch's statistics; ours uses the support set's.",
         ),
         Row(

@@ -28,7 +28,9 @@ from tinymatch.models.inputs import as_tasks
 from tinymatch.models.model import Model
 from tinymatch.models.task import Task
 
-EPSILON = 1e-10
+# The most that εv moves a weight. The error is about its square. Much smaller, and products of
+# imaginary parts would be subnormal in float32, which is slow on some processors.
+NUDGES = {4: 1e-5, 8: 1e-12}  # by the bytes in a float
 
 
 class Maml(Model):
@@ -70,8 +72,9 @@ class Maml(Model):
         def backward(dscores: Array) -> Array:
             v = network_backward(xp.concatenate([xp.zeros_like(scores[:size]), dscores]))
             for theta in [] if self.first_order else reversed(path):
-                nudged = self.gradient(theta + 1j * EPSILON * v, support, labels)
-                v = v - self.rate * nudged.imag / EPSILON
+                epsilon = NUDGES[v.dtype.itemsize] / (xp.abs(v).max() + 1e-30)
+                nudged = self.gradient(theta + 1j * (epsilon * v), support, labels)
+                v = v - self.rate * nudged.imag / epsilon
             return v
 
         return scores[size:], backward

@@ -96,7 +96,7 @@ _MAML: Settings = dict(
 _LEARNED_HEAD: Settings = dict(last_relu=False, algorithm="muon", shrink=0.05)
 TUNED: dict[tuple[str, str | None], Settings] = {
     ("glyphs", "maml"): _MAML | dict(steps=200, test_episodes=500),
-    ("omniglot", "maml"): _MAML | dict(steps=1400, eval_every=700),
+    ("omniglot", "maml"): _MAML | dict(steps=600, eval_every=600, test_episodes=500),
     ("omniglot", "relation"): _LEARNED_HEAD,
     ("omniglot", "ridge"): _LEARNED_HEAD,
 }
