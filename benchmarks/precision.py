@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.operations import STANDIN
 from benchmarks.report import table
 from benchmarks.rows import ROWS
 from tinymatch import TinymatchError, Trainer, backend, build_model
+from tinymatch.checking import standin
 
 SHOWN = "omniglot", "tadam-resnet12"
 
@@ -60,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--json", action="store_true", help="print the errors as JSON")
     options = parser.parse_args(arguments)
     if options.emulate:
-        sys.path.insert(0, str(STANDIN))
+        sys.path.insert(0, str(standin.FOLDER))
     try:
         emulated = backend.load("cupy").__version__ == "stand-in"
     except TinymatchError as error:

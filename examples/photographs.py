@@ -17,7 +17,7 @@ PICTURES = {
     "support/motorcycle": Image.fromarray(left),
     "support/person": Image.fromarray(data.astronaut()),
     "support/rocket": Image.fromarray(data.rocket()),
-    # Another person, a wheel that the example's crop leaves out, and none of these.
+    # Another person, part of the motorcycle from another angle, and none of these.
     "queries/admiral": admiral,
     "queries/wheel": Image.fromarray(right[200:, 440:]),
     "queries/bricks": Image.fromarray(data.brick()),

@@ -460,7 +460,7 @@ if DATASET == "glyphs":
 
 # %% [markdown]
 r"""
-It moves the right way, but not far, and most of the gain from a good scale is missed. Adam shifts a
+It moves the right way, but not far, and the gain from a good scale is missed. Adam shifts a
 parameter by about one learning rate a step. Our rate fades from 0.01 to nothing, so it averages
 0.005. In 80 steps, $\log \alpha$ can gain about 0.4, which multiplies $\alpha$ by 1.5. A long run
 has time to recover, and a short one has not. So learn the scale, but start it near the hilltop: the

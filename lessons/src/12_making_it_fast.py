@@ -26,6 +26,7 @@ DATA_PATH = None  # a folder with your copy of Omniglot; None downloads it
 
 # %%
 # %matplotlib inline
+import shutil
 from copy import deepcopy
 from functools import partial
 from timeit import repeat
@@ -40,7 +41,9 @@ from course.layouts import BLUE, GREY, ORANGE, PURPLE, Grid, grids
 from course.markers import making_it_fast as mark
 from course.operations import count_operations, show_queues
 from tinymatch import backend, check_gradients, fast, layers
+from tinymatch.checking.standin import as_cupy
 from tinymatch.fast.winograd import tiling
+from tinymatch.fused.launch import SOURCE, launch
 
 config = tinymatch.Config().replace(dataset=DATASET, path=DATA_PATH)
 data = tinymatch.load_dataset(config)
@@ -670,6 +673,65 @@ r"""
 If you do get timings, see whether four times the images take four times as long. For as long as
 they do not, you are paying for launches.
 
+### A kernel of our own
+
+The last cure for launches is to write the kernels ourselves, so that one does the work of many.
+Lesson 6's Adam is over a dozen array operations, each a launch and a sweep through memory. Here
+it is as one kernel, from the library's fused engine, beside its twin in NumPy.
+
+A kernel is written in CUDA, a dialect of C++, and says what *one thread* does. The device starts a
+thread for each weight, in blocks of 256. Each works out its own number `i`, and handles that
+element alone. The last block may run past the end, so its spare threads return at once.
+"""
+
+
+# %%
+def adam_step(values, grads, mean, square, rate, pace1, pace2, bias1, bias2, eps):
+    mean += pace1 * (grads - mean)
+    square += pace2 * (grads * grads - square)
+    values -= rate * (mean / bias1) / (np.sqrt(square / bias2) + eps)
+    grads[:] = 0
+
+
+numbered = np.arange(12)[None]
+colours = np.where(numbered < 10, np.array([BLUE, ORANGE, PURPLE])[numbered // 4], GREY)
+title, below = "each thread's i, for 10 weights in blocks of 4", "i = 4 × block + place in block"
+grids(Grid(title, colours, numbered, columns=f"{below}. The grey ones return at once."), square=0.4)
+text = SOURCE[SOURCE.index("__global__ void adam_step") :]
+print(text[: text.index("\n}") + 2])
+
+# %% [markdown]
+r"""
+Line for line, it is the NumPy with `[i]` added. But NumPy finishes each operation on every element
+before it begins the next, while a thread takes one element through them all, and keeps what lies
+between in its own registers. It is this lesson's fusing, with chunks of one.
+
+No thread reads what another writes, so they may run in any order, or one after another on a CPU.
+That is how we can check a kernel with no GPU: the library's stand-in for CuPy hands the same text
+to an ordinary C++ compiler, and counts the launches.
+"""
+
+# %%
+if IN_BROWSER or not shutil.which("c++"):
+    print("Skipped: there is no C++ compiler here.")
+else:
+    arrays = np.random.default_rng(0).random((4, 1000))  # values, grads, mean and square
+    numbers = 0.01, 0.1, 0.001, 0.1, 0.001, 1e-8  # as on Adam's first step
+    with as_cupy() as cupy:
+        on_device = [cupy.asarray(array) for array in arrays]
+        launch("adam_step", arrays.dtype, 1000, *on_device, *numbers)
+        by_kernel, launches = [array.get() for array in on_device], cupy.counts["launches"]
+    del on_device, cupy
+    adam_step(*arrays, *numbers)
+    print(f"{launches} launch, and the same four arrays as NumPy: {np.allclose(by_kernel, arrays)}")
+    claim(np.allclose(by_kernel, arrays, rtol=1e-12), "the kernel equals its twin", by_kernel)
+
+# %% [markdown]
+r"""
+That checks the arithmetic, and says nothing about speed. The other kernels are in the same style:
+start with [`fused/pool.cu`](../tinymatch/fused/pool.cu). [The manual](../docs/gpu.md) counts the
+launches that they save, and says what has been run on a real device.
+
 ## Exercises
 
 ### Exercise 1: backward through the fused steps
@@ -808,7 +870,7 @@ r"""
   little precision for a quarter of the multiplications.
 - Fusing makes fewer sweeps, and chunking keeps them in the cache.
 - On a GPU, expect small episodes to be limited by launches and by waiting for copies. Batch the
-  work, and leave the results on the device.
+  work, leave the results on the device, and let one kernel do the work of many.
 - Keep the slow version, and test the fast one against it.
 
 In the library: [`fast/__init__.py`](../tinymatch/fast/__init__.py), which gives an order to read

@@ -661,7 +661,7 @@ r"""
 In the library: [`prediction/classifier.py`](../tinymatch/prediction/classifier.py),
 [`predict.py`](../tinymatch/predict.py) and [`data_tools/drawings.py`](../data_tools/drawings.py).
 
-You began by matching drawings by eye, and have since derived, written and checked the machine that
-does it, from the first convolution to the last gradient. The [syllabus](README.md) shows what comes
-next.
+You have now derived, written and checked the whole machine, from the first convolution to the last
+gradient. The rest of the course goes beyond our two papers. It begins with the choices that we have
+so far made for you: [15. Getting training to work](15_getting_training_to_work.ipynb).
 """

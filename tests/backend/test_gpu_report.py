@@ -9,8 +9,9 @@ from pathlib import Path
 import nbformat
 import pytest
 
-from benchmarks import gpu, operations
+from benchmarks import gpu
 from benchmarks.report import ratios
+from tinymatch.checking.standin import FOLDER as STANDIN
 
 ROOT = Path(__file__).parents[2]
 
@@ -40,7 +41,7 @@ def test_the_notebook_prints_a_report(compiler, monkeypatch, capsys):
         for folder in "tinymatch", "data_tools", "benchmarks", "tests":
             for file in (ROOT / folder).rglob("*"):
                 archive.write(file, file.relative_to(ROOT))
-    monkeypatch.setenv("PYTHONPATH", str(operations.STANDIN))
+    monkeypatch.setenv("PYTHONPATH", str(STANDIN))
     names = run_notebook(OMNIGLOT=None, QUICK=True, WITH_PYTORCH=False)
 
     report = (names["out"] / "results.md").read_text("utf-8")

@@ -59,7 +59,7 @@ def test_commands_run(page, elsewhere):
     """One that needs outside data or a GPU is checked as far as its plan."""
     for name, arguments in commands(page):
         command = importlib.import_module(f"tinymatch.{name}")
-        needs = {"--data", "cupy", "omniglot", "fc100", "--resume"} & set(arguments)
+        needs = {"--data", "cupy", "omniglot", "fc100", "photographs", "--resume"} & set(arguments)
         if needs or name == "reproduce":
             parsed = command.make_parser().parse_args(arguments)
             assert name != "train" or parsed.resume or train.plan(parsed)

@@ -49,7 +49,7 @@ def as_csv(answers: Sequence[Answer]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(COLUMNS)
-    writer.writerows(map(_spreadsheet_cell, answer.row().values()) for answer in answers)
+    writer.writerows(map(spreadsheet_cell, answer.row().values()) for answer in answers)
     return text.getvalue().removesuffix("\n")
 
 
@@ -134,7 +134,7 @@ def _rounded(figure: float | None) -> float | None:
     return None if figure is None or math.isnan(figure) else round(figure, 4)
 
 
-def _spreadsheet_cell(value: Any) -> Any:
+def spreadsheet_cell(value: Any) -> Any:
     """A spreadsheet would run a cell such as =1+1. An apostrophe before it makes it text."""
     if not isinstance(value, str):
         return value

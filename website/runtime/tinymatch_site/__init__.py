@@ -1,0 +1,1 @@
+"""The Python that the site runs in the browser, beside tinymatch itself."""
