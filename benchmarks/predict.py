@@ -35,9 +35,10 @@ sys.exit(status)
 """
 
 
-def call(support: Path, *queries: Path) -> tuple[int, float, float]:
+def call(support: Path, *queries: Path, checkpoint: str = "bundled") -> tuple[int, float, float]:
     """Answers given, seconds from start to exit, and peak megabytes."""
     command = [sys.executable, "-c", COMMAND, f"--support={support}", *map(str, queries), "--json"]
+    command.append(f"--checkpoint={checkpoint}")
     started = time.perf_counter()
     done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=ROOT)
     seconds = time.perf_counter() - started

@@ -87,7 +87,7 @@ def double(x):
 
 # %% [markdown]
 r"""
-In lessons 2 to 8, your right answers are also kept in a file of your own, and add up to a network
+Lessons 2 to 8 also have *pieces*. Those are kept in a file of your own, and add up to a network
 that works.
 
 ## Do you know enough?

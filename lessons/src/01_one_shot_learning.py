@@ -372,8 +372,9 @@ The grey half is the teaching of the second five. Small nudges need several step
 five, but large ones need hardly more than one, so speed is not the real difference. The difference
 is in the blue line. With nudges of either size, the first five are wiped out. Every nudge says "the
 answer is one of these new characters", and nothing speaks up for the old ones. This is called
-**catastrophic forgetting**. Rehearsal cures it, but for that we must keep the old examples, which
-is to say, keep a support set.
+**catastrophic forgetting**. One cure is to rehearse the old examples, but for that we must keep
+them, which is to say, keep a support set. (In so small a case there is another: leave the old
+characters out of the contest while teaching the new.)
 
 The support set knows the new characters the moment it has stored them, and storing one item does
 not alter another. So it ends with the answers that it would give had it been taught all ten at

@@ -501,7 +501,9 @@ and the bug is multiplied by zero.
 
 It is tempting to take $L = \sum_i y_i$. But consider a layer that turns positive numbers into
 shares of their total, $y_i = x_i / \sum_j x_j$. The shares always add up to 1, so that $L$ never
-changes and its true gradient is zero. A backward pass that does nothing at all agrees with it.
+changes and its true gradient is zero. A right backward pass gives zero, and so does one that does
+nothing at all: the check cannot tell them apart. (Beside a true zero, a relative error measures
+only rounding, so here we print the plain gap.)
 """
 
 
@@ -590,7 +592,7 @@ claim(bool(report) and report.kinks == 1, "the check passes, with one kink left 
 r"""
 ## Exercises
 
-These are for practice, and nothing later depends on them. Each cell's last line marks your answer.
+These are for practice, and no later code depends on them. Each cell's last line marks your answer.
 
 ### Exercise 1: swish
 

@@ -432,7 +432,7 @@ r"""
 ### Your pieces: `normalise` and `cosine`
 
 `normalise` brings each row to length 1. An encoder can give out a row of zeros, so take the length
-as the square root of the sum of squares *plus* `1e-12`.
+as $\sqrt{10^{-12} + \sum_i x_i^2}$.
 """
 
 

@@ -272,8 +272,8 @@ def im2col(x):
 r"""
 ### Your piece: `conv`
 
-What is left is a linear layer with no bias, and some reshaping. Call your `im2col`, and then
-either your `linear` with a bias of zeros, or the product itself, for which lesson 2 found
+What is left is a linear layer with no bias, and some reshaping. Call your `im2col`, and then either
+your `linear` with a bias of `np.zeros(O, x.dtype)`, or the product itself, for which lesson 2 found
 $\mathrm{d}W = X^\top \mathrm{d}y$ and $\mathrm{d}X = \mathrm{d}y W^\top$. A reshape's backward pass
 is the reshape that undoes it. Return `dx, dW`, each in the shape of its array.
 """
@@ -470,10 +470,11 @@ r"""
 Random numbers hardly ever tie. On drawings ties are common, since every patch of blank paper gives
 the same response. In such a window the mask hands out the gradient four times over.
 
-Is that wrong? At a tie, the maximum has a kink, so a single input has no derivative there. But the
-*parameters* still do. Take a bias: one number $b$, added to all of the filters' responses before
-pooling. All four tied values rise together, their maximum rises by $b$ and not by $4b$, and there
-is no kink in sight. So we can put the question to the checker.
+Is that wrong? At a tie, the maximum has a kink, so a single input has no derivative there. But a
+parameter that moves the tied values *together* still has one. Take a bias: one number $b$, added to
+all of the filters' responses before pooling. All four tied values rise together, their maximum
+rises by $b$ and not by $4b$, and there is no kink in sight. So we can put the question to the
+checker.
 """
 
 

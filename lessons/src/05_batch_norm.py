@@ -237,8 +237,8 @@ r"""
 Two things follow from the last two claims. The $\mathrm{d}x_i$ add up to zero, and that sum is the
 gradient of a bias in the layer before. While batch statistics are in use, such a bias can never
 learn, which is why our convolutions have none. And an upstream gradient of all ones gives
-$\mathrm{d}x = 0$, so a check that used one would pass a backward pass that did nothing, as lesson 2
-warned.
+$\mathrm{d}x = 0$, so a check that used one could not tell our backward pass from one that did
+nothing, as lesson 2 warned.
 
 ## Training and evaluation
 
@@ -463,9 +463,10 @@ from 0 to 3 it has four, and it has one more for lesson 3's scale.
 | `"running0"` to `"running3"` | (2, width) | a row of zeros, and a row of ones |
 | `"log_alpha"` | () | $\log 20$ |
 
-The filters are random so that they differ: equal filters would get equal gradients, and stay equal.
-We learn $\log \alpha$ in place of $\alpha$, so that no step can make the scale negative. Make each
-entry float32, with `np.array(value, np.float32)`. A name is easily made as `f"W{k}"`.
+The filters are random so that they differ: if every weight began equal, a layer's filters would get
+equal gradients, and stay equal. We learn $\log \alpha$ in place of $\alpha$, so that no step can
+make the scale negative. Make each entry float32, with `np.array(value, np.float32)`. A name is
+easily made as `f"W{k}"`.
 """
 
 

@@ -111,7 +111,8 @@ Held-out drawings flatter it badly. So we train on hundreds of characters, and j
 A split is a table of `items` with a class number for each. We draw *positions* in that table, and
 fetch the images afterwards. Two details matter. A class's support items and queries come from one
 draw without replacement, so that no query can find its own twin in the support set. And both sets
-are shuffled, so that an item's position says nothing about its label.
+are shuffled, so that an item's position says nothing about its label. (Today's network ignores
+order, but lesson 8's will not.)
 
 Here is an episode of 3 ways, 2 shots and 1 query for each class.
 """
@@ -220,7 +221,8 @@ r"""
 
 Here `support` and `query` are images. Embed them with `training=True`, and score with
 $\alpha = e^{\log \alpha}$ times the cosines. Lesson 3's `matching_loss` is a model for the rest,
-including how to make `correct`.
+including how to make `correct`. (Batch statistics let the queries inform each other, as lesson 5
+showed. In training we put up with that. No score that we report will use them.)
 
 The loss is the end of the chain, so run the backward passes straight away. Return the loss and
 `grads`: the dictionary from `embed`'s backward pass, with one more entry, `"log_alpha"`. The slope
@@ -501,7 +503,8 @@ claim(late < early / 2, "the loss falls by more than half", (early, late))
 
 # %% [markdown]
 r"""
-The curve is ragged because each step sets a different exam. Even so, it falls by more than half.
+A guess gives the right class a probability of $1/20$, and so a loss of $\log 20$. The curve is
+ragged because each step sets a different exam. Even so, it falls by more than half.
 
 ## Using it
 
@@ -672,7 +675,8 @@ and 95% of a bell curve lies within 1.96 standard deviations of its centre. So w
 $$\text{mean} \pm 1.96 \frac{s}{\sqrt{E}},$$
 
 the **95% interval**. Its promise is that if we repeated the whole measurement many times, 95% of
-the intervals would contain the true accuracy.
+the intervals would contain the true accuracy. That needs some dozens of episodes with a mistake in
+them. Very near 100% there may be fewer, and the interval is then too narrow.
 
 It is tempting to count each *query* as a sample, since there are many more of them. But queries of
 one episode are not independent: one badly drawn support item spoils them together. We can put both

@@ -42,7 +42,7 @@ $$h_t = \tanh([x_t, h_{t-1}] W + b).$$
 The brackets join two vectors end to end. With $n$ sequences in a batch and inputs of width $p$,
 that gives shape $(n, p + d)$, and $W$ has shape $(p + d, d)$. This one step is called a **cell**
 (no relation to a notebook's). The whole thing is a recurrent neural network, or **RNN**. Drawn out,
-it is just a deep network whose layers all share one set of weights.
+it is just a long chain of layers that all share one set of weights.
 """
 
 # %%

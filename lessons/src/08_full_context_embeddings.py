@@ -29,6 +29,7 @@ import numpy as np
 import tinymatch
 from course import claim, diagrams, progress, shapes, spine
 from course.drawing import flow, panels, show_card_attention
+from course.layouts import BLUE, GREEN, GREY, ORANGE, Grid, grids
 from course.markers import full_context as mark
 from course.spine import my
 from data_tools import load_cards, sample_episode
@@ -63,9 +64,9 @@ for k, axes in zip([by_colour, by_shape], panels(2, width=3.6, height=3.6), stri
 
 # %% [markdown]
 r"""
-Think of a query for which neither candidate is the rule card. Those three cards look exactly the
-same under either rule, so a model that embeds each card alone can only toss a coin. The information
-has to travel from the rule card to the others.
+Think of a query for which neither candidate is the rule card. The query and its two candidates look
+exactly the same under either rule, so a model that embeds each card alone can only toss a coin. The
+information has to travel from the rule card to the others.
 
 ## Two ways for it to travel
 
@@ -187,8 +188,18 @@ Count the arrows that leave each box in the diagram of one step.
 Write it for one task, with `f` for $f'$. The cell is one step of your LSTM: `linear` on
 $[f', r_t, h_{t-1}]$, joined in that order, and then `lstm_gates`. So $W$ has shape $(3d, 4d)$, and
 it too collects a term from every step. Return $h_K$, and a backward pass that gives
-`df, dG, dW, db`.
+`df, dG, dW, db`. Going back, the joined row's gradient is cut at the same places. With $d = 2$:
 """
+
+# %%
+parts = np.repeat([BLUE, ORANGE, GREEN], 2)
+grids(
+    Grid("one query's row", parts, np.repeat(["f′", "r", "h"], 2), columns="3d"),
+    "×",
+    Grid("W", np.tile(parts[:, None], 8), rows="3d", columns="4d"),
+    "=",
+    Grid("for lstm_gates", np.full(8, GREY), columns="4d"),
+)
 
 
 # %% tags=["exercise"]

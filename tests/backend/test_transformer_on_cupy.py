@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tinymatch.backend import to_host
+from tinymatch.checking.standin import as_cupy
 from tinymatch.models import VisionTransformer
 
 
@@ -19,10 +20,11 @@ def test_both_passes(standin, rng):
     np.testing.assert_equal(*results)
 
 
-def test_the_real_cupy_has_the_special_functions(standin, monkeypatch):
-    monkeypatch.undo()
+def test_the_real_cupy_has_the_special_functions():
+    with as_cupy() as standin:
+        names = list(vars(standin.special))
     cupy = pytest.importorskip("cupy", reason="CuPy is not installed")
     from cupyx.scipy import special
 
-    for name in vars(standin.special):
+    for name in names:
         assert isinstance(getattr(special, name), cupy.ufunc), name

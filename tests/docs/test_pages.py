@@ -58,7 +58,9 @@ def test_snippets_run(page, elsewhere):
 def test_commands_run(page, elsewhere):
     """One that needs outside data or a GPU is checked as far as its plan."""
     for name, arguments in commands(page):
-        command = importlib.import_module(f"tinymatch.{name}")
+        command = importlib.import_module(f"tinymatch.{name}" + ".__main__" * (name == "fused"))
+        if name == "fused":  # it has no plan, and tests/backend runs it on the stand-in
+            continue
         needs = {"--data", "cupy", "omniglot", "fc100", "photographs", "--resume"} & set(arguments)
         if needs or name == "reproduce":
             parsed = command.make_parser().parse_args(arguments)

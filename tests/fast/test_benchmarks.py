@@ -98,7 +98,7 @@ def test_the_profile_charges_each_part_that_runs_and_no_other():
     )
     assert all(training.values())
     assert sum(training.values()) == pytest.approx(1)
-    assert [part for part, share in inference.items() if not share] == ["optimiser"]
+    assert [part for part, share in inference.items() if not share] == ["optimiser", "data"]
 
 
 def test_operations_do_not_depend_on_the_width(standin):

@@ -172,7 +172,7 @@ def batch_norm(answer: Answer) -> str:
             "Change `running` in place, with +=. The variance has the factor m / (m − 1).",
         ],
         False: [
-            "Use running[0] as the mean, and running[1] as the variance.",
+            "Use running[0] as the mean, and running[1] as the variance. Add ε to that, as before.",
             "The statistics are constants here, so only the first term of dx is left.",
             "Evaluation must leave it as it is.",
         ],
