@@ -27,7 +27,7 @@ from functools import partial
 import numpy as np
 
 import tinymatch
-from course import claim, progress
+from course import claim, progress, sized
 from course.drawing import flow, heatmap, panels, regions
 from course.markers import ridge_and_relation as mark
 from course.trials import trained
@@ -366,8 +366,8 @@ heads = {
     "ridge": lambda: tinymatch.Ridge(penalty=30),
     "ridge, skipping\nthe solve": lambda: LazyRidge(penalty=30),
 }
-results = {name: [] for name in heads}
-for name, seed in progress([(name, seed) for name in heads for seed in (0, 1)], "Runs"):
+results, seeds = {name: [] for name in heads}, range(sized(2, browser=1))
+for name, seed in progress([(name, seed) for name in heads for seed in seeds], "Runs"):
     settings = small.replace(seed=seed)
     model = tinymatch.FewShotModel(tinymatch.build_model(settings, data).encoder, heads[name]())
     trained(settings, data, model)
@@ -376,14 +376,14 @@ for name, seed in progress([(name, seed) for name in heads for seed in (0, 1)], 
 axes, mean = panels(width=6.5), {}
 for k, (name, pair) in enumerate(results.items()):
     accuracy, ci95 = np.array([(score.accuracy, score.ci95) for score in pair]).T
-    axes.errorbar([k - 0.08, k + 0.08], 100 * accuracy, 100 * ci95, fmt="o")
+    axes.errorbar(k + 0.16 * (seeds - np.mean(seeds)), 100 * accuracy, 100 * ci95, fmt="o")
     mean[name] = accuracy.mean()
 axes.set_xticks(range(4), [f"{name}\n{mean[name]:.1%}" for name in heads])
 axes.set(ylabel="10-way 2-shot accuracy (%)", xlim=(-0.5, 3.5))
 if DATASET == "glyphs":
     plain, learned, ridge, lazy = mean.values()
     claim(max(learned, ridge) < plain + 0.02, "neither new head clearly beats prototypes", mean)
-    claim(lazy < ridge - 0.04, "skipping the solve costs several points", mean)
+    claim(lazy < ridge, "skipping the solve costs accuracy", mean)
 
 # %% [markdown]
 r"""

@@ -73,7 +73,7 @@ def test_no_link_is_broken(pages, built):
 def test_the_links_in_a_live_lesson_lead_to_files_that_are_there_too(built):
     folder = built / "live/files/lessons"
     for notebook in folder.glob("*.ipynb"):
-        links = re.findall(r"\]\(([\w./-]+\.\w+)[#)]", notebook.read_text(encoding="utf-8"))
+        links = re.findall(r"\]\(([\w./-]+\.[a-z]+)[#)]", notebook.read_text(encoding="utf-8"))
         assert [link for link in links if not (folder / link).exists()] == [], notebook.name
 
 

@@ -33,10 +33,8 @@ class Answer:
         if self.matches:
             best, closest = self.matches[0], self.examples[0]
             row["label"] = None if self.stranger else best.label
-            row["probability"], row["closest"] = (
-                _rounded(best.probability),
-                closest and str(closest),
-            )
+            row["probability"] = _rounded(best.probability)
+            row["closest"] = closest and str(closest)
             row["familiarity"] = _rounded(best.familiarity)
         return row
 

@@ -235,10 +235,8 @@ class Classifier:
         if before:
             old = before.support
             inputs = np.concatenate([old.inputs, before.checked(inputs)])
-            examples, labels = (
-                before.examples + examples,
-                old.classes[old.numbers].tolist() + labels,
-            )
+            examples = before.examples + examples
+            labels = old.classes[old.numbers].tolist() + labels
             classes = old.classes.tolist() + classes
         elif inputs is items:
             inputs = inputs.copy()  # the caller may go on to change theirs
