@@ -32,6 +32,12 @@ def ratios(results: dict[str, Any]) -> dict[str, dict[str, float]]:
 def markdown(report: dict[str, Any]) -> str:
     rows = {ROWS[name].title: row for name, row in report["rows"].items()}
     parts = [", ".join(f"{name} {value}" for name, value in report["machine"].items())]
+    sides = {report["machine"].get(f"{side}'s instructions") for side in ("NumPy", "PyTorch")}
+    if sides == {"AVX2", "AVX512"} and "GPU" not in report["machine"]:
+        parts.append(
+            "Warning: NumPy and PyTorch use different instruction sets, which skews every ratio. "
+            "If OPENBLAS_CORETYPE is set, unset it and OPENBLAS_L2_SIZE for this command."
+        )
     if report["quick"]:
         parts.append("--quick shrinks every model and batch: these figures measure nothing.")
     for task, heading in ("train", "Training step"), ("infer", "Inference"):

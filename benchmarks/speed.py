@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 from benchmarks.measure import Plan, measure_evaluation, measure_memory, measure_row
 from benchmarks.report import markdown, ratios
@@ -22,6 +23,8 @@ from tinymatch.fast.threads import cores
 CPU = ["reference", "fast", "fast+malloc", "pytorch", "pytorch+malloc"]
 KNOWN = [*CPU, "compiled+malloc"]  # torch.compile: it needs a C++ compiler, and minutes to start
 GPU = ["reference", "auto", "fused", "fused+tf32", "pytorch"]
+INSTRUCTIONS = dict.fromkeys(["Haswell", "Zen"], "AVX2")  # of OpenBLAS's families of kernels
+INSTRUCTIONS |= dict.fromkeys(["SkylakeX", "Cooperlake", "SapphireRapids"], "AVX512")
 
 
 def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -74,11 +77,22 @@ def processor() -> str:
     return name[1] if name else platform.processor() or platform.machine()
 
 
+def blas_instructions() -> str:
+    """The instruction set of the kernels that NumPy's BLAS runs, by PyTorch's name for it."""
+    kernels = (pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas")
+    name = next(kernels, None) or "unknown"
+    return INSTRUCTIONS.get(name, name)
+
+
 def machine(backend_name: str) -> dict[str, Any]:
     found = {"system": platform.system(), "processor": processor(), "cores": cores()}
     found |= {"Python": platform.python_version(), "NumPy": np.__version__}
+    found["NumPy's instructions"] = blas_instructions()
     if find_spec("torch"):
+        import torch
+
         found["PyTorch"] = version("torch")
+        found["PyTorch's instructions"] = torch.backends.cpu.get_cpu_capability()
     if backend_name == "cupy":
         cupy = backend.load("cupy")
         card = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()

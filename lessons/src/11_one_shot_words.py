@@ -124,6 +124,7 @@ with tempfile.TemporaryDirectory() as folder:
     guide = Path(folder, "guide.txt")
     guide.write_text("\n".join(sentences), encoding="utf-8")
     data = load_text(guide)
+del folder, guide  # they are gone from the disk
 vocabulary = np.array(data.vocabulary)
 
 splits = {"training": data.train, "validation": data.val, "test": data.test}

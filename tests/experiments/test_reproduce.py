@@ -77,9 +77,14 @@ def test_rows_with_measures_of_their_own_run_on_cupy(arguments, quick, standin):
 
 def test_the_full_ablation_is_the_papers_recipe(quick, standin):
     configs = [row.config for row in tadam.full_table().rows]
-    assert {(c.model.encoder, c.model.width, c.run.steps) for c in configs} == {
-        ("resnet12", 64, 10_000)
+    assert {(c.model.encoder, c.model.width, c.model.learn_scale) for c in configs} == {
+        ("resnet12", 64, False)
     }
+    lengths = {
+        (c.model.cotraining, c.run.steps, c.run.steps * c.optimiser.drop_gap) for c in configs
+    }
+    assert lengths == {(True, 10_000, 2500), (False, 20_000, 2500)}
+    assert all(c.optimiser.separate for c in configs)
     assert len(set(configs)) == 15
     assert quick("tadam", "--full", "--only", "all-1shot", "--backend", "cupy")["rows"]
 

@@ -144,3 +144,12 @@ def test_the_real_cupy_has_what_the_benchmarks_ask_of_it():
     assert callable(cupy.cuda.runtime.deviceSynchronize)
     assert callable(cupy.cuda.runtime.getDeviceProperties)
     assert callable(type(cupy.get_default_memory_pool()).total_bytes)
+
+
+@pytest.mark.parametrize(("kernels", "warns"), [("Haswell", True), ("SkylakeX", False)])
+def test_unequal_instruction_sets_get_a_warning(monkeypatch, kernels, warns):
+    pools = [{"user_api": "openmp"}, {"user_api": "blas", "architecture": kernels}]
+    monkeypatch.setattr(speed, "threadpool_info", lambda: pools)
+    machine = speed.machine("numpy") | {"PyTorch's instructions": "AVX512"}
+    empty = {"quick": False, "rows": {}, "memory_scaling": {}, "evaluation": None}
+    assert ("different instruction sets" in speed.markdown(empty | {"machine": machine})) == warns

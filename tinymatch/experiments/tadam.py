@@ -40,7 +40,7 @@ def full_table() -> Table:
             Row(
                 f"{key}-{shot}shot",
                 f"{name}, {shot}-shot",
-                _switched(preset("fc100", recipe), *switches),
+                _lengthened(_switched(preset("fc100", recipe), *switches)),
                 on_test_classes([(5, shot)]),
                 (published[k],),
             )
@@ -57,3 +57,10 @@ def full_table() -> Table:
 def _switched(config: Config, scaled: bool, cotraining: bool, conditioning: bool) -> Config:
     config = config.replace(cotraining=cotraining, conditioning=conditioning)
     return config if scaled else config.replace(scale=1, learn_scale=False)
+
+
+def _lengthened(config: Config) -> Config:
+    """As in the paper's code, a run without co-training gets twice the steps."""
+    if config.model.cotraining:
+        return config
+    return config.replace(steps=2 * config.run.steps, drop_gap=config.optimiser.drop_gap / 2)

@@ -34,9 +34,9 @@ _PHOTOGRAPHS: Settings = dict(
     test_shot=5, steps=2000, eval_every=500, preprocessing="colour",
 )
 _TADAM_PAPER: Settings = MODELS["tadam"] | dict(
-    encoder="resnet12", scale=7.5, way=5, algorithm="sgd", rate=0.1, schedule="drops", warmup=0,
-    weight_decay=5e-4, clip=1, clip_each=True, eval_every=1000, val_episodes=500,
-    preprocessing="colour",
+    encoder="resnet12", scale=7.5, learn_scale=False, way=5, algorithm="sgd", rate=0.1,
+    schedule="drops", warmup=0, weight_decay=5e-4, clip=1, clip_each=True, separate=True,
+    eval_every=1000, val_episodes=500, preprocessing="colour",
 )
 _FOLDER: Settings = dict(way=5, tasks=8, rate=2e-3, steps=500, eval_every=50)
 
