@@ -1,4 +1,4 @@
-"""Where the lesson is running. A browser is about twelve times slower, and has no threads."""
+"""Where the lesson is running. A browser is about seven times slower, and has no threads."""
 
 import os
 import sys

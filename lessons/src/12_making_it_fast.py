@@ -16,8 +16,8 @@ move less data, or give fewer orders (calls from Python to NumPy). We shall need
 
 A timing depends on the machine and on what else it is doing. So the claims here check answers and
 counts, and not times, and a cell with a timing gives another result each time that you run it.
-Where the text describes a timing, it means the run stored in this notebook, on two cores of an AMD
-EPYC. Yours may differ, and finding out why is good practice.
+Where the text describes a timing, it means the run stored in this notebook, on two cores of an
+Intel Xeon. Yours may differ, and finding out why is good practice.
 """
 
 # %% tags=["settings"]

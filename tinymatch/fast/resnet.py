@@ -58,9 +58,18 @@ def fused_unit(
             z += skipped[:, :, chunk]
         return _swish(z, out[:, :, chunk], remember) if swish else None
 
-    ys, sums = zip(*parallel(convolve_and_sum, parts), strict=True)
-    affine = Affine(norm, film, n, statistics(ys, sums) if training else None, x.dtype)
-    slopes = parallel(activate, parts, ys, numbers=out.size)
+    def in_one_sweep(chunk: slice) -> tuple[Array, Array]:
+        y, _ = convolve_and_sum(chunk)
+        return y if remember else None, activate(chunk, y)
+
+    slopes: Sequence[Array]
+    if training:
+        ys, sums = zip(*parallel(convolve_and_sum, parts), strict=True)
+        affine = Affine(norm, film, n, statistics(ys, sums), x.dtype)
+        slopes = parallel(activate, parts, ys, numbers=out.size)
+    else:  # there are no statistics to wait for, so a chunk is finished while it is in the cache
+        affine = Affine(norm, film, n, None, x.dtype)
+        ys, slopes = zip(*parallel(in_one_sweep, parts), strict=True)
 
     def backward(dout: Array) -> Array:
         dz = buffers.empty_like(dout) if swish else dout

@@ -110,6 +110,6 @@ def check_not_measurements(labels: list[Any]) -> None:
     for label in labels:
         if isinstance(label, float | np.floating) and not float(label).is_integer():
             raise TinymatchError(
-                f"y is continuous, with values such as {label}, and a classifier needs classes. "
-                "Give whole numbers or strings."
+                f"Unknown label type: continuous. y has values such as {label}, and a classifier "
+                "needs classes. Give whole numbers or strings."
             )
