@@ -7,10 +7,10 @@ import argparse
 
 import numpy as np
 
-from data_tools.episodes import Array
 from tinymatch import load_dataset
 from tinymatch.engines import on_engine
 from tinymatch.evaluation.episodes import score_episodes
+from tinymatch.experiments.photographs import calibration_error
 from tinymatch.layers import attend, one_hot
 from tinymatch.training import Checkpoint
 
@@ -23,14 +23,6 @@ TASKS = {
 }
 BANDS = (0, 0.5, 0.7, 0.9, 0.99, 1)
 SURE = 0.9
-
-
-def calibration_error(confidence: Array, right: Array, bins: int = 15) -> float:
-    """ECE: |accuracy − mean confidence| in bins of confidence, weighted by their answers."""
-    which = np.minimum((confidence * bins).astype(int), bins - 1)
-    return float(
-        np.abs(np.bincount(which.ravel(), (right - confidence).ravel())).sum() / which.size
-    )
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import log_softmax
 
-from benchmarks.drawings_calibration import calibration_error
 from benchmarks.validation_embeddings import draws, embeddings, parsed
 from data_tools.episodes import Array
 from tinymatch import Classifier, load_model
+from tinymatch.experiments.photographs import calibration_error
 from tinymatch.models.model import scale_of
 from tinymatch.prediction import HEADS
 from tinymatch.prediction.method import Adapted, Method

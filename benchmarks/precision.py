@@ -55,7 +55,7 @@ def markdown(report: dict[str, Any]) -> str:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.precision", description=__doc__)
     add = parser.add_argument
-    add("--emulate", action="store_true", help="with no GPU, on the tests' stand-in for CuPy")
+    add("--emulate", action="store_true", help="with no GPU, on the stand-in for CuPy")
     add("--quick", action="store_true", help="a tiny model: checks that it all runs")
     add("--json", action="store_true", help="print the errors as JSON")
     options = parser.parse_args(arguments)

@@ -8,11 +8,11 @@ The truth is the accuracy, or the share turned away, of all the other images of 
 import sys
 
 import numpy as np
-from scipy.stats import mannwhitneyu
 
 from benchmarks.validation_embeddings import Draw, draws, embeddings, parsed
 from data_tools.episodes import Array
 from tinymatch import Classifier
+from tinymatch.experiments.photographs import auroc
 from tinymatch.prediction import TUNED
 
 TASKS = ((5, 1), (5, 2), (5, 3), (5, 5), (5, 10), (10, 5))  # (way, shot)
@@ -42,9 +42,8 @@ def rejecting(name: str, draw: Draw) -> list[float]:
     classifier = fitted(name, draw.support, draw.labels)
     rule = classifier.rejection()
     members, strangers = map(classifier.familiarity, (draw.queries, draw.strangers))
-    auroc = mannwhitneyu(members, strangers).statistic / len(members) / len(strangers)
     refused = [np.mean(each < rule.threshold) for each in (members, strangers)]
-    return [rule.turned_away, *refused, auroc]
+    return [rule.turned_away, *refused, auroc(members, strangers)]
 
 
 def main() -> int:

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 from benchmarks import drawings
-from benchmarks.drawings_calibration import calibration_error
 from benchmarks.drawings_runs import validation_runs
 from data_tools import Preprocessing
 from examples.make import QUERIES, make
 from tinymatch import preset
 from tinymatch.checkpoints.format import BUNDLED, Checkpoint
+from tinymatch.experiments.photographs import calibration_error
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
