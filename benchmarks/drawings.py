@@ -23,7 +23,7 @@ from data_tools.episodes import Array
 from data_tools.images import Picture
 from tinymatch import Classifier, predict
 
-MOST_ERROR, MOST_CHANGED, MOST_COST = 0.08, 0.02, 0.05
+MOST_ERROR, MOST_CHANGED, MOST_COST = 0.08, 0.02, 0.03
 
 
 def through_predict(support: Path, queries: Path, checkpoint: str) -> list[str]:

@@ -4,7 +4,7 @@ Find the ink, keep the symbol, thin its strokes to their centre lines, and draw 
 one pen, in one place, at one size. Paper, colour, pen and framing are all gone by then, so a model
 has no need to learn to ignore them.
 
-The bundled weights were trained on this file's output. A change to it needs a new training.
+Checkpoints name the preparation that they expect, so a change to one needs a new name.
 """
 
 from functools import cache
@@ -18,6 +18,8 @@ from data_tools.ink import find_ink
 
 PAGE = 1024  # a larger picture is shrunk to at most this many pixels a side
 GRID = 64  # cells across a symbol while it is thinned
+FINE_GRID = 96  # and while a marker's loops are opened
+MARKER = 0.075  # a pen wider than this share of the symbol fills in its small loops
 SMALLEST = 4  # pixels across a symbol
 MOST_MARKS = 40  # more separate marks than this are grain or dirt
 
@@ -32,6 +34,14 @@ Box = tuple[slice, slice]
 def prepare_drawing(image: Image.Image, size: int = 28) -> Array:
     """An upright, opaque picture of one symbol, as uint8 (size, size, 1) with ink = 255."""
     return redraw(centre_lines(find_symbol(image.convert("L"))), size)
+
+
+def prepare_marker(image: Image.Image, size: int = 28) -> Array:
+    """`prepare_drawing`, but what a thick pen has run together is parted again."""
+    return redraw(pen_path(find_symbol(image.convert("L"))), size)
+
+
+REDRAWINGS = {"drawing": prepare_drawing, "marker": prepare_marker}
 
 
 def find_symbol(page: Image.Image) -> Array:
@@ -76,20 +86,47 @@ def _without_specks(ink: Array) -> Array:
 
 def centre_lines(symbol: Array) -> Array:
     """Points (n, 2) along the middle of every stroke, and all over any solid area."""
+    cells = _on_grid(symbol, GRID)
+    return np.argwhere(_thin(cells) | _solid(cells))
+
+
+def pen_path(symbol: Array) -> Array:
+    """Points (n, 2) where the middle of the pen went.
+
+    That is always one radius inside the ink's edge. Along a lone stroke it is the centre line. But
+    ink that lies much deeper is a filled loop, or two strokes run together: the pen went round it.
+    """
     from scipy import ndimage
 
-    scale = GRID / max(symbol.shape)
-    height, width = (max(1, round(scale * side)) for side in symbol.shape)
+    if _pen_width(symbol) <= MARKER * max(symbol.shape) or _solid(_on_grid(symbol, GRID)).any():
+        return centre_lines(symbol)
+    cells = np.pad(_on_grid(symbol, FINE_GRID), 1)
+    depth, middle = ndimage.distance_transform_edt(cells), _thin(cells)
+    radius, slack = np.percentile(depth[middle], 30), 1.5  # in cells; most strokes are lone ones
+    too_deep = depth > max(1.35 * radius, radius + slack + 0.5)  # a T-junction reaches 1.25 radii
+    filled = ndimage.binary_propagation(too_deep, mask=depth > radius + slack)
+    return np.argwhere(_thin((middle | (depth > radius - slack)) & ~filled))
+
+
+def _on_grid(symbol: Array, side: int) -> Array:
+    scale = side / max(symbol.shape)
+    height, width = (max(1, round(scale * length)) for length in symbol.shape)
     resized = (
         Image.fromarray(symbol).convert("L").resize((width, height), Image.Resampling.BILINEAR)
     )
     coverage = np.asarray(resized)
     # A stroke narrower than a cell covers only a part of it.
-    cells = coverage >= min(128, 80 * scale * _pen_width(symbol), coverage.max())
-    solid = ndimage.minimum_filter(cells, GRID // 3, mode="constant")
+    cells: Array = coverage >= min(128, 80 * scale * _pen_width(symbol), coverage.max())
+    return cells
+
+
+def _solid(cells: Array) -> Array:
+    from scipy import ndimage
+
+    solid: Array = ndimage.minimum_filter(cells, GRID // 3, mode="constant")
     if solid.any():
         solid = ndimage.maximum_filter(solid, GRID // 3, mode="constant")
-    return np.argwhere(_thin(cells) | solid)
+    return solid
 
 
 def redraw(points: Array, size: int) -> Array:

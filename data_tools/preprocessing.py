@@ -1,4 +1,4 @@
-"""The four ways in which a picture becomes a model's input. Training and prediction share them."""
+"""The ways in which a picture becomes a model's input. Training and prediction share them."""
 
 import os
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ import numpy as np
 from PIL import Image, ImageOps
 from tqdm import tqdm
 
-from data_tools.drawings import PAGE, prepare_drawing
+from data_tools.drawings import PAGE, REDRAWINGS
 from data_tools.episodes import Array, check_at_least
 from data_tools.errors import DataError
 from data_tools.images import Picture, read_image
 
-KINDS = ("ink", "drawing", "grey", "colour")
+KINDS = ("ink", "drawing", "grey", "colour", "marker")
 MOST_NAMED = 50  # bad files in one message
 
 
@@ -22,8 +22,9 @@ MOST_NAMED = 50  # bad files in one message
 class Preprocessing:
     """Call it on a picture to get uint8 (size, size, channels).
 
-    "drawing" finds one symbol and redraws it. The others squeeze the whole picture into the
-    square: "ink" with strokes as 255 on paper of 0, "grey" and "colour" as it looks.
+    "drawing" finds one symbol and redraws it, and "marker" also opens the loops that a thick pen
+    has filled. The others squeeze the whole picture into the square: "ink" with strokes as 255
+    on paper of 0, "grey" and "colour" as it looks.
     """
 
     kind: str = "drawing"
@@ -40,8 +41,8 @@ class Preprocessing:
         return self.size, self.size, 3 if self.kind == "colour" else 1
 
     def __call__(self, picture: Picture) -> Array:
-        if self.kind == "drawing":
-            return prepare_drawing(read_image(picture, detail=PAGE), self.size)
+        if self.kind in REDRAWINGS:
+            return REDRAWINGS[self.kind](read_image(picture, detail=PAGE), self.size)
         image = read_image(picture, detail=2 * self.size)
         image = image.convert("RGB" if self.kind == "colour" else "L")
         if image.getcolors(maxcolors=1):

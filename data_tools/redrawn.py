@@ -10,9 +10,9 @@ from data_tools.episodes import Array
 from data_tools.split import Dataset, Split
 
 
-def load_redrawn_glyphs(size: int = 28) -> Dataset[Split]:
-    """`load_glyphs`'s classes and drawings, for a model whose preprocessing is "drawing"."""
-    plain = glyphs.load_glyphs(size)
+def load_redrawn_glyphs(size: int = 28, kind: str = "drawing") -> Dataset[Split]:
+    """`load_glyphs`'s classes and drawings, for a model whose preprocessing redraws them."""
+    plain, prepare = glyphs.load_glyphs(size), drawings.REDRAWINGS[kind]
 
     def build() -> dict[str, Array]:
         firsts = range(0, glyphs.CHARACTERS, glyphs.ALPHABET)
@@ -23,10 +23,10 @@ def load_redrawn_glyphs(size: int = 28) -> Dataset[Split]:
                 -1, 105, 105
             )
         )
-        redrawn = [drawings.prepare_drawing(Image.fromarray(page), size) for page in pages]
+        redrawn = [prepare(Image.fromarray(page), size) for page in pages]
         return {"images": np.stack(redrawn)}
 
-    images = cached(f"glyphs-redrawn-{size}", [], build)["images"]
+    images = cached(f"glyphs-{kind}-{size}", [], build)["images"]
     parts = plain.train, plain.val, plain.test
     tables = np.split(images, np.cumsum([len(part.items) for part in parts[:2]]))
     train, val, test = (

@@ -11,6 +11,7 @@ from pathlib import Path
 from data_tools import DataError
 from data_tools.files import expanded
 from data_tools.listing import classes_in, is_note, pictures_in, unwrapped
+from tinymatch.checkpoints.format import BUNDLED_NAMES
 from tinymatch.command_line import Parser, exit_status
 from tinymatch.errors import TinymatchError
 from tinymatch.prediction import HEADS, Classifier, saving
@@ -181,7 +182,7 @@ def run(args: argparse.Namespace) -> int:
     if args.save:
         classifier.save(args.save)
         print(f"Saved {args.save}", file=sys.stderr)
-    if args.checkpoint == "bundled" and not args.load:
+    if args.checkpoint in BUNDLED_NAMES and not args.load:
         hint_if_photographs(files, unless=examples)
     estimate = classifier.estimate() if args.estimate else None
     notes = estimate_lines(estimate, examples) if estimate else []

@@ -113,3 +113,39 @@ def test_any_shape_gets_an_answer_or_a_message(shape, rng):
             assert prepare(values).any()
         except DataError as error:
             assert "blank" in str(error)
+
+
+def stem_with_a_loop(pen):
+    """A P whose loop has a radius of 16 pixels."""
+    turn = np.linspace(0, 2 * np.pi, 200)
+    path = np.ones((260, 200), bool)
+    path[60:210, 80] = False
+    path[
+        np.rint(60 + 16 * np.sin(turn)).astype(int), np.rint(96 + 16 * np.cos(turn)).astype(int)
+    ] = 0
+    return Image.fromarray(ndimage.distance_transform_edt(path) > pen / 2)
+
+
+def holes(image):
+    return ndimage.label(image[:, :, 0] < 128)[1] - 1
+
+
+def test_a_loop_that_a_marker_has_filled_is_opened_again():
+    fine, thick = stem_with_a_loop(pen=4), stem_with_a_loop(pen=34)
+    marker = Preprocessing("marker", 56)
+    assert ndimage.label(np.asarray(thick))[1] == 1  # no paper shows through the loop
+    assert [holes(Preprocessing("drawing", 56)(p)) for p in (fine, thick)] == [1, 0]
+    assert [holes(marker(p)) for p in (fine, thick)] == [1, 1]
+
+
+def test_marker_leaves_fine_pens_and_solid_shapes_alone():
+    for picture in stem_with_a_loop(pen=4), boxes((100, 100), (20, 20, 70, 80)):
+        np.testing.assert_array_equal(Preprocessing("marker")(picture), prepare(picture))
+
+
+@pytest.mark.parametrize(("name", "kind"), [("bundled", "marker"), ("bundled-1", "drawing")])
+def test_each_name_of_the_weights_keeps_its_preprocessing_when_saved(name, kind, glyphs, tmp_path):
+    fitted = Classifier(name).fit([row[0] for row in glyphs], range(len(glyphs)))
+    fitted.save(tmp_path / "fitted.npz")
+    loaded = Classifier.load(tmp_path / "fitted.npz")
+    assert fitted.preprocessing == loaded.preprocessing == Preprocessing(kind)

@@ -21,6 +21,7 @@ from tinymatch.recipes.config import Config
 
 FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parents[1] / "weights" / "drawings.npz"
+BUNDLED_NAMES = ("bundled", "bundled-1")  # they differ in prediction's preprocessing alone
 _GROUPS = ("weights", "optimiser")
 
 
@@ -57,7 +58,7 @@ class Checkpoint:
     @classmethod
     def load(cls, path: str | Path) -> "Checkpoint":
         """Read a checkpoint, the model.npz of a run folder, or the "bundled" weights."""
-        path = BUNDLED if path == "bundled" else expanded(path)
+        path = BUNDLED if path in BUNDLED_NAMES else expanded(path)
         path = path / "model.npz" if path.is_dir() else path
         header, arrays = _read(path)
         groups = {

@@ -24,7 +24,7 @@ from data_tools.images import Picture
 from data_tools.preprocessing import name_of, refuse
 from tinymatch import backend as backends
 from tinymatch.backend import Array, to_host
-from tinymatch.checkpoints.format import Checkpoint, preprocessing_of
+from tinymatch.checkpoints.format import BUNDLED_NAMES, Checkpoint, preprocessing_of
 from tinymatch.engines import cores_for, on_engine
 from tinymatch.errors import TinymatchError
 from tinymatch.layers import Layer
@@ -86,9 +86,11 @@ class Trained(Reader):
     def __init__(self, checkpoint: str | Path, backend: str, into: Model | None) -> None:
         xp, saved = backends.load(backend), Checkpoint.load(checkpoint)
         self.checkpoint = checkpoint
+        if checkpoint == "bundled":  # it brings a thick pen nearer to what the weights learned from
+            saved = replace(saved, config=saved.config.replace(preprocessing="marker"))
         if len(saved.inputs.shape) != 1 or saved.inputs.tokens:
             self.preprocessing = preprocessing_of(saved)
-        if checkpoint == "bundled":
+        if checkpoint in BUNDLED_NAMES:
             self.tuning, self.is_bundled = TUNED["bundled"], True
         self.model = on_engine(saved.model(into).to(xp))
         self.saved = replace(saved, weights={}, optimiser={}, custom=into is not None)

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
 from data_tools import DataError, Preprocessing
+from data_tools.drawings import REDRAWINGS
 from data_tools.files import written_whole
 from data_tools.images import read_image
 from tinymatch.prediction.answers import STRANGER, Answer, example_name, printable
@@ -139,7 +140,7 @@ class _Sheet:
         original.thumbnail((THUMBNAIL, THUMBNAIL))
         return [
             ImageOps.pad(original, (THUMBNAIL, THUMBNAIL), color="whitesmoke"),
-            ImageOps.invert(seen) if self.preprocessing.kind in ("ink", "drawing") else seen,
+            ImageOps.invert(seen) if self.preprocessing.kind in ("ink", *REDRAWINGS) else seen,
         ]
 
 

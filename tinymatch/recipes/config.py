@@ -9,7 +9,7 @@ from tinymatch.errors import TinymatchError
 from tinymatch.recipes.fields import checked, setting
 
 DATASETS = ("glyphs", "cards", "omniglot", "fc100", "miniimagenet", "folder", "text")
-PREPROCESSINGS = ("ink", "drawing", "grey", "colour")
+PREPROCESSINGS = ("ink", "drawing", "grey", "colour", "marker")
 ENCODERS = ("conv4", "resnet12", "vit", "linear", "words")
 HEADS = ("matching", "prototypes", "ridge", "relation", "maml")
 METRICS = ("cosine", "one_sided_cosine", "euclidean", "squared_euclidean")

@@ -7,7 +7,7 @@ from typing import Any
 
 import data_tools
 from data_tools import Augmentation, Dataset, Split
-from data_tools.drawings import prepare_drawing
+from data_tools.drawings import REDRAWINGS
 from data_tools.folder import load_classes
 from data_tools.redrawn import load_redrawn_glyphs
 from data_tools.split import joined
@@ -16,8 +16,8 @@ from tinymatch.recipes.config import Config
 
 # A folder may have any preprocessing, and cards and text have none.
 SUITABLE_PREPROCESSING = {
-    "glyphs": ("ink", "drawing"),
-    "omniglot": ("ink", "drawing"),
+    "glyphs": ("ink", *REDRAWINGS),
+    "omniglot": ("ink", *REDRAWINGS),
     "fc100": ("colour",),
     "miniimagenet": ("colour",),
 }
@@ -37,7 +37,7 @@ def load_dataset(config: Config, vocabulary: tuple[str, ...] = ()) -> Dataset[An
             "This data is your own arrays, which only your program can load. In Python, give them "
             "to fit or measure_accuracy. To use other data, name it with --dataset."
         )
-    path, redrawn = data.path or None, data.preprocessing == "drawing"
+    path, redrawing = data.path or None, REDRAWINGS.get(data.preprocessing)
     suitable = SUITABLE_PREPROCESSING.get(data.dataset)
     if suitable and data.preprocessing not in suitable:
         raise TinymatchError(
@@ -52,7 +52,9 @@ def load_dataset(config: Config, vocabulary: tuple[str, ...] = ()) -> Dataset[An
             )
         if data.dataset == "cards":
             return data_tools.load_cards()
-        return (load_redrawn_glyphs if redrawn else data_tools.load_glyphs)(size=data.size)
+        if redrawing:
+            return load_redrawn_glyphs(data.size, data.preprocessing)
+        return data_tools.load_glyphs(size=data.size)
     if data.dataset == "omniglot":
         return data_tools.load_omniglot(
             path,
@@ -60,7 +62,7 @@ def load_dataset(config: Config, vocabulary: tuple[str, ...] = ()) -> Dataset[An
             split=data.split,
             rotations=data.rotations,
             mirrors=data.mirrors,
-            prepare=prepare_drawing if redrawn else None,
+            prepare=redrawing,
         )
     if data.dataset == "fc100":
         if data.size != 32:
