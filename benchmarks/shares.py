@@ -24,9 +24,9 @@ PARTS = {  # a file belongs to the first that matches it
     "Winograd": ["fast/winograd.py", "fast/conv.py"],
     "im2col": ["fast/first_block.py", "fast/patches.py"],
     "pool, ReLU": ["fast/pool.py"],
-    "norm, swish": ["fast/affine.py", "fast/block.py", "fast/conv4.py", "fast/resnet.py"],
+    "norm, swish": ["fast/affine.py", "fast/block.py", "fast/conv4.py", "fast/res*.py"],
     "head": ["fast/lstm.py", "layers/*", "models/*"],
-    "optimiser": ["training/optimisers.py"],
+    "optimiser": ["training/optimisers.py", "training/fast_adam.py"],
     "data": ["data_tools/*"],
     "other": ["*"],
 }

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tinymatch.backend import Array
+from tinymatch.fast.threads import UFUNC_BUFFER
 from tinymatch.layers import BatchNorm, Film
 
 
@@ -28,6 +29,11 @@ def pixel_sums(d: Array, y: Array) -> Array:
     d, y = d.reshape(height * width, -1), y.reshape(height * width, -1)
     sums = np.ones(len(d), d.dtype) @ d, np.einsum("ij,ij->j", d, y)  # ones @ d beats d.sum(0)
     return np.array(sums, np.float64).reshape(2, n, channels)
+
+
+def long_rows(values: Array, like: Array) -> Array:
+    """(n, c) values to broadcast over a chunk. If few, they are repeated to make a long loop."""
+    return values[None].repeat(like.shape[1], axis=0) if values.size < UFUNC_BUFFER else values
 
 
 def statistics(ys: Sequence[Array], sums: Sequence[Array]) -> Statistics:

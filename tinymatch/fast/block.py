@@ -56,13 +56,13 @@ def block(
             dy = unpool(dtop, winners, buffers.empty_like(y))
             dy += np.multiply(y, slope[chunk], out=buffers.empty_like(y))
             dy += offset[chunk]
-            return convolve_backward(chunk, dy)
+            return convolve_backward(x[:, :, chunk], dy, dx[:, :, chunk])
 
         gated = parallel(gate_and_sum, parts, tops, masks, numbers=dout.size)
         dtops, sums = zip(*gated, strict=True)
         slope, offset = affine.backward(sums)
         dx = buffers.empty_like(x)
-        convolve_backward = gradients(weight.value, x, dx)
+        convolve_backward = gradients(weight.value, x)
         add_up(weight.grad, parallel(unpool_and_convolve, parts, ys, dtops, winners))
         return dx
 

@@ -23,30 +23,30 @@ FEW_CHANNELS = 4  # up to here, Winograd's transforms cost more than they save
 TILES = 240  # in a chunk. With AVX-512, OpenBLAS has a faster path up to 244×64×64.
 
 
-def convolution_chunks(weight: Array, x: Array) -> list[slice]:
+def convolution_chunks(weight: Array, x: Array, larger: int = 1) -> list[slice]:
     """The chunks in which to convolve x (height, width, n, inputs). Thin layers take more tiles."""
     height, width, n, _ = x.shape
     tiles = tiling(height, x.dtype).tiles * tiling(width, x.dtype).tiles
-    return chunks(n, TILES * max(1, 64 // max(weight.shape[2:])) // tiles)
+    return chunks(n, larger * TILES * max(1, 64 // max(weight.shape[2:])) // tiles)
 
 
-def convolution(weight: Array, x: Array) -> Winograd | Im2col:
+def convolution(weight: Array, x: Array, to_pool: bool = False) -> Winograd | Im2col:
     """The better method for chunks of x (height, width, n, inputs)."""
     weight = buffers.copy(weight, x.dtype)
     kernel, _, inputs, _ = weight.shape
     if kernel == 3 and inputs > FEW_CHANNELS:
-        return Winograd(weight, *x.shape[:2])
+        return Winograd(weight, x.shape[0], x.shape[1], to_pool)
     return Im2col(weight)
 
 
-def gradients(weight: Array, x: Array, dx: Array | None) -> Callable[[slice, Array], Array]:
-    """A function of a chunk and its dy, which fills that chunk of dx and returns its dweight."""
-    transposed = None if dx is None else convolution(_turn(weight), x)
+def gradients(weight: Array, x: Array, need_dx: bool = True) -> Callable[..., Array]:
+    """A function of a chunk's x, dy and dx, which fills dx if need be and returns dweight."""
+    transposed = convolution(_turn(weight), x) if need_dx else None
 
-    def of_chunk(chunk: slice, dy: Array) -> Array:
-        if dx is None or transposed is None:
-            return filter_gradient(patches(x[:, :, chunk], len(weight)), dy).reshape(weight.shape)
-        return _turn(transposed(dy, dx[:, :, chunk], x[:, :, chunk]))
+    def of_chunk(x: Array, dy: Array, dx: Array) -> Array:
+        if transposed is None:
+            return filter_gradient(patches(x, len(weight)), dy).reshape(weight.shape)
+        return _turn(transposed(dy, dx, x))
 
     return of_chunk
 
@@ -79,8 +79,8 @@ class FastConv(Conv):
         @one_blas_thread()
         def backward(dy: Array) -> Array:
             dy, dx = buffers.copy(dy.transpose(1, 2, 0, 3), x.dtype), buffers.empty_like(x)
-            dys = [dy[:, :, chunk] for chunk in parts]
-            add_up(self.weight.grad, parallel(gradients(weight, x, dx), parts, dys))
+            pieces = ([array[:, :, chunk] for chunk in parts] for array in (x, dy, dx))
+            add_up(self.weight.grad, parallel(gradients(weight, x), *pieces))
             return to_images_first(dx)
 
         return to_images_first(y), backward

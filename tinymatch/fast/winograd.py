@@ -19,17 +19,22 @@ import numpy as np
 from tinymatch.backend import Array
 from tinymatch.fast import buffers
 
-POINTS = (0, 1, -1, 0.5, -2, -0.5)  # and ∞. More points save more, but float32 loses digits.
+POINTS = (0, 1, -1, 0.5, -2, -0.5, 2)  # and ∞. More points save more, but float32 loses digits.
 SMALL = 600_000  # bytes. A transformed chunk up to this size is worked on whole.
 
 
 class Tiling:
-    """How one axis of an image is cut into tiles of m pixels, and the three matrices for that m."""
+    """How one axis of an image is cut into tiles of m pixels, and the three matrices for that m.
 
-    def __init__(self, size: int, dtype: Any) -> None:
-        self.size = size
-        self.m = min(range(1, len(POINTS)), key=lambda m: -(-size // m) * (m + 2))
-        self.a, self.tiles = self.m + 2, -(-size // self.m)
+    `to_pool` is for outputs that go to a 2×2 pool and nowhere else, not even to a gradient. An odd
+    last pixel is then not made, and the last of the points can be afforded.
+    """
+
+    def __init__(self, size: int, dtype: Any, to_pool: bool = False) -> None:
+        self.size, self.outputs = size, size - size % 2 * to_pool
+        widths = range(1, len(POINTS) - 1 + to_pool)
+        self.m = min(widths, key=lambda m: -(-self.outputs // m) * (m + 2))
+        self.a, self.tiles = self.m + 2, -(-self.outputs // self.m)
         self.A = self._evaluation(self.m).astype(dtype)
         self.G = self._evaluation(3).astype(dtype)
         self.At, self.Gt = self.A.T.copy(), self.G.T.copy()
@@ -44,7 +49,8 @@ class Tiling:
     def _overlap(self, tile: int, margin: int) -> tuple[slice, slice]:
         """The part of a tile and its margin that lies in the image: where in each of the two."""
         first = tile * self.m - margin
-        start, stop = max(first, 0), min(first + self.m + 2 * margin, self.size)
+        start = max(first, 0)
+        stop = min(first + self.m + 2 * margin, self.size if margin else self.outputs)
         return slice(start - first, stop - first), slice(start, stop)
 
 
@@ -58,8 +64,8 @@ class Winograd:
     time, so that the largest arrays never leave the cache.
     """
 
-    def __init__(self, weight: Array, height: int, width: int) -> None:
-        self.down, self.across = tiling(height, weight.dtype), tiling(width, weight.dtype)
+    def __init__(self, weight: Array, height: int, width: int, to_pool: bool = False) -> None:
+        self.down, self.across = (tiling(side, weight.dtype, to_pool) for side in (height, width))
         self.shape = weight.shape
         half = _product(self.down.G, weight.reshape(3, -1)).reshape(self.down.a, 3, -1)
         self.U = _product(self.across.G, half)  # G g Gᵀ: (a, a, inputs · outputs)
@@ -98,8 +104,8 @@ class Winograd:
                 np.matmul(V.swapaxes(2, 3), M, out=dU)
                 np.matmul(across.Gt, dU.reshape(rows, across.a, -1), out=dg_half[k])
 
-        y_half = y_half.reshape(down.a, -1, down.tiles, y[0, 0].size)[:, : across.size]
-        y_half, y = y_half.transpose(2, 1, 0, 3), _columns(y)
+        y_half = y_half.reshape(down.a, -1, down.tiles, y[0, 0].size)[:, : across.outputs]
+        y_half, y = y_half.transpose(2, 1, 0, 3), _columns(y)[: across.outputs]
         for tile, (kept, pixels) in enumerate(down.overlaps[0]):
             np.matmul(down.At[kept], y_half[tile], out=y[:, pixels])
         if dy is None:

@@ -115,6 +115,11 @@ def layers_in(layer: Layer) -> list[Layer]:
     return [node for _, node in _walk("", layer) if isinstance(node, Layer)]
 
 
+def buffers_in(layer: Layer) -> Iterator[Buffer]:
+    """Its parameters and buffers one by one, for a caller that needs only the first."""
+    return (node for _, node in _walk("", layer) if isinstance(node, Buffer))
+
+
 def overrides(cls: type, base: type, *names: str) -> bool:
     """Does `cls` replace any of these methods of `base`?"""
     nearer = cls.__mro__[: cls.__mro__.index(base)]

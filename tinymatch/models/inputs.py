@@ -10,19 +10,23 @@ from tinymatch import backend
 from tinymatch.backend import Array
 from tinymatch.errors import TinymatchError
 from tinymatch.layers import Layer
+from tinymatch.layers.base import buffers_in
 
 PIXELS_A_BATCH = 200_000  # what an encoder is given at once: 255 images of 28×28
 
 
 def module_of(model: Layer) -> ModuleType:
     """The array module that a model lives on."""
-    return next((backend.of(buffer.value) for buffer in model.state().values()), np)
+    return next((backend.of(buffer.value) for buffer in buffers_in(model)), np)
 
 
 def as_input(items: Any, xp: ModuleType) -> Array:
     """The items on xp, with uint8 pixels as float32 in [0, 1]."""
     items = backend.move(items, xp)
-    return items.astype(np.float32) / 255 if items.dtype == np.uint8 else items
+    if items.dtype == np.uint8:
+        items = items.astype(np.float32)
+        items /= 255
+    return items
 
 
 def as_tasks(model: Layer, support: Any, labels: Any, way: int | None) -> tuple[Array, Array, int]:

@@ -119,9 +119,12 @@ class Adam(Optimiser):
         self.memory["square"] = self.xp.zeros_like(self.values)
 
     def direction(self) -> Array:
-        m, v = self.memory["mean"], self.memory["square"]
-        m += (1 - self.beta1) * (self.grads - m)
-        v += (1 - self.beta2) * (self.grads * self.grads - v)
+        return self.direction_of(slice(None))
+
+    def direction_of(self, part: slice) -> Array:
+        g, m, v = self.grads[part], self.memory["mean"][part], self.memory["square"][part]
+        m += (1 - self.beta1) * (g - m)
+        v += (1 - self.beta2) * (g * g - v)
         # Both averages began at 0, and after t updates are too small by 1 − βᵗ.
         m_hat = m / (1 - self.beta1**self.updates)
         v_hat = v / (1 - self.beta2**self.updates)

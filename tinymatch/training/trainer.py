@@ -13,13 +13,14 @@ from data_tools.augment import Distortions, quarter_turns
 from data_tools.batches import filled, sent_together
 from tinymatch import backend
 from tinymatch.backend import Array
-from tinymatch.engines import cores_for, kernels_for, on_engine
+from tinymatch.engines import cores_for, is_fast, kernels_for, on_engine
 from tinymatch.errors import TinymatchError
 from tinymatch.layers import Backward
 from tinymatch.models import Model, all_pairs_loss, classification_loss
 from tinymatch.models.objectives import suits_all_pairs
 from tinymatch.recipes import Config
 from tinymatch.recipes.datasets import augmentation_of
+from tinymatch.training.fast_adam import FastAdam
 from tinymatch.training.optimisers import SGD, Adam, Muon
 from tinymatch.training.schedules import cotraining_chance, learning_rate
 
@@ -45,6 +46,8 @@ class Trainer:
         self.model: Any = on_engine(model.to(self.xp), config.run.engine)
         self.items = self.xp.asarray(dataset.train.items)
         algorithms = {"adam": Adam, "sgd": SGD, "muon": Muon}
+        if is_fast(config.run.engine, self.xp):
+            algorithms["adam"] = FastAdam
         self._kernels = kernels_for(config.run.engine, self.xp)
         if self._kernels:
             algorithms |= {"adam": self._kernels.KernelAdam, "sgd": self._kernels.KernelSGD}
