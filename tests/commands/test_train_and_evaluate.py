@@ -39,11 +39,12 @@ def test_each_run_gets_a_folder_and_resume_finds_the_latest(run):
 
 
 def test_the_same_line_resumes_and_init_brings_its_encoder(run):
-    line = f"train {SMALL} --model tadam --metric cosine --no-augment --out first"
+    line = f"train {SMALL} --model tadam --metric cosine --no-augment --out first --set growth=2"
     assert "on another's" in run(line)[1]
     assert run(f"{line} --resume")[0] == 0
     assert run("train --init first --steps 1 --eval-every 0 --test-episodes 0 --out second")[0] == 0
-    assert Checkpoint.load("second").config.model.width == 4
+    inherited = Checkpoint.load("second").config.model
+    assert (inherited.width, inherited.growth) == (4, 2)
 
 
 def test_one_shot_words(run, tmp_path, rng):

@@ -3,12 +3,14 @@
 import io
 import json
 import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import tinymatch as tm
-from benchmarks import gpu, operations, shares, speed
+from benchmarks import conditioning, gpu, operations, shares, speed
+from benchmarks.measure import worker
 from benchmarks.report import markdown, ratios, speed_up
 from benchmarks.rows import ROWS
 from benchmarks.worker import OurTrainer, serve
@@ -153,3 +155,17 @@ def test_unequal_instruction_sets_get_a_warning(monkeypatch, kernels, warns):
     machine = speed.machine("numpy") | {"PyTorch's instructions": "AVX512"}
     empty = {"quick": False, "rows": {}, "memory_scaling": {}, "evaluation": None}
     assert ("different instruction sets" in speed.markdown(empty | {"machine": machine})) == warns
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is Linux that hands a peak down")
+def test_a_workers_peak_is_its_own():
+    np.ones(2**26)  # our peak is now far above any of the worker's
+    with worker("omniglot", "fast", {"width": 8}) as ask:
+        ask("steps", 1)
+        assert ask("memory") > 0
+
+
+def test_the_conditioning_table_is_filled(capsys):
+    conditioning.main(["--steps=2", "--episodes=3"])
+    rows = [line.split("|")[2:-1] for line in capsys.readouterr().out.splitlines()[2:]]
+    assert [sum(bool(cell.strip()) for cell in row) for row in rows] == [1, 7, 7]

@@ -92,6 +92,11 @@ def test_conv4_at_full_size_where_a_batch_has_many_chunks(engines, rng, shape, t
     assert_same_encoder(engines, encoder, rng.random(shape), tasks, True, False, rng)
 
 
+def test_resnet12_so_wide_that_swish_is_worked_out_again(engines, rng):
+    encoder = tm.ResNet12(3, rng, width=8, conditionable=True)
+    assert_same_encoder(engines, encoder, rng.random((4, 9, 16, 3)), 2, True, True, rng)
+
+
 @pytest.mark.parametrize("input_gradient", [False, True])
 @pytest.mark.parametrize("ink", [0, 1])
 @pytest.mark.parametrize("kind", [tm.Conv4, tm.ResNet12])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tinymatch as tm
-from data_tools import Split, split_by_class
+from data_tools import Split, load_cards, split_by_class
 from tinymatch.layers import Linear
 from tinymatch.training import Checkpoint, Score
 
@@ -157,3 +157,9 @@ def test_a_plain_finish_stops_augmenting_for_the_last_steps(blobs, tiny):
 
     same = losses(tiny) == losses(tiny.replace(plain_finish=0.25))
     assert same.tolist() == [True] * 9 + [False] * 3
+
+
+def test_a_source_of_your_own_may_hold_its_items_in_any_order_in_memory():
+    cards = load_cards()
+    cards.train.items = np.asfortranarray(cards.train.items)
+    assert fit(cards, tm.preset("cards", steps=2, eval_every=0), None)[1].step == 2

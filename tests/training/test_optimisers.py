@@ -3,6 +3,7 @@ import pytest
 
 from tinymatch import Parameter
 from tinymatch.training import SGD, Adam, Muon
+from tinymatch.training.fast_adam import FastAdam
 
 
 @pytest.fixture
@@ -55,3 +56,13 @@ def test_muon_evens_out_a_hidden_filters_singular_values_and_is_adam_elsewhere(r
     np.testing.assert_allclose(step, np.diag(step.diagonal()), atol=1e-9)
     assert 0.65 < step.diagonal().min() < step.diagonal().max() < 1.25
     np.testing.assert_allclose(first.value, -0.1)
+
+
+def test_adam_in_slabs_gives_the_very_same_numbers(rng):
+    start, gradients = rng.standard_normal((2, 3, 250_001)).astype(np.float32)
+    plain, slabbed = Adam([Parameter(start[0].copy())]), FastAdam([Parameter(start[0].copy())])
+    for gradient in gradients:
+        for optimiser in plain, slabbed:
+            optimiser.grads += gradient
+            optimiser.step(0.1)
+    np.testing.assert_equal([slabbed.values, slabbed.memory], [plain.values, plain.memory])

@@ -15,7 +15,7 @@ from tinymatch.recipes.config import Config
 INHERITED = (
     *("data.size", "data.preprocessing", "data.window"),
     "data.word_split",  # or the words that it has learned would become test words
-    *("model.encoder", "model.width", "model.last_relu"),
+    *("model.encoder", "model.width", "model.growth", "model.last_relu"),
     *("model.depth", "model.attention_heads", "model.patch"),
 )
 

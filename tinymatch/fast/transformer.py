@@ -1,6 +1,6 @@
 """A vision transformer's inference, with little left but its matrix products.
 
-Each core takes its own images through all the blocks, working in place. GELU becomes a tanh,
+Each core takes its own images through all the blocks, working in place. GELU becomes a sigmoid,
 which NumPy has vector code for. And only the class token of the last block is read, so there the
 other tokens supply their keys and values and nothing more.
 """
@@ -16,7 +16,7 @@ from tinymatch.models import TransformerBlock, VisionTransformer
 
 # A photograph has 257 tokens, and so goes alone: its embedding never depends on its batch.
 CHUNK_TOKENS = 500
-# 2 Φ(x) − 1 = tanh(x P(x²)), with P fitted to make GELU's largest error least: 3e-6.
+# Φ(x) = σ(2x P(x²)), with P fitted to make GELU's largest error least: 3e-6.
 GELU_POLYNOMIAL = (1.11911039e-06, -3.05814775e-05, -1.24859359e-04, 3.64687877e-02, 0.797828137)
 
 
@@ -101,12 +101,12 @@ def _attention(layer: SelfAttention, x: Array, wanted: int) -> Array:
 
 
 def gelu_in_place(rows: Array) -> None:
-    """x ← x (1 + tanh(x P(x²))) / 2, in slabs that stay in the cache through all its steps."""
-    highest, *middle, constant = GELU_POLYNOMIAL
+    """x ← x / (1 + exp(−2x P(x²))), in slabs that stay in the cache through all its steps."""
+    highest, *middle, constant = (-2 * coefficient for coefficient in GELU_POLYNOMIAL)
     for slab in slabs(len(rows), 4 * rows[0].nbytes):
         x = rows[slab]
         square, gate = buffers.empty((2, *x.shape), x.dtype)
-        with np.errstate(over="ignore"):  # P leads with a positive term, and tanh(±∞) is right
+        with np.errstate(over="ignore"):  # P leads with a positive term, and σ(±∞) is right
             np.square(x, out=square)
             np.multiply(square, highest, out=gate)
             for coefficient in middle:  # Horner's rule
@@ -114,7 +114,6 @@ def gelu_in_place(rows: Array) -> None:
                 gate *= square
             gate += constant
             gate *= x
-        np.tanh(gate, out=gate)
+            np.exp(gate, out=gate)  # with AVX2, twice as fast as tanh
         gate += 1
-        x *= 0.5
-        x *= gate
+        x /= gate

@@ -125,7 +125,7 @@ class _Loop:
         inputs = Inputs.of(dataset)
         custom = folder is not None and not is_described_by(model, config, inputs)
         self.blank = Checkpoint(config, inputs, {}, custom, dataset.vocabulary)
-        self.progress = Progress(data_checksum=zlib.crc32(dataset.train.items))
+        self.progress = Progress(data_checksum=zlib.crc32(dataset.train.items.ravel()))
         self.best: dict[str, Any] = {}  # the weights of progress.best_step
         self.losses: list[Any] = []  # on the backend, not yet read
         self.shown: dict[str, str] = {}
