@@ -10,9 +10,9 @@ from tinymatch.experiments.reporting import markdown
 FOLDER = Path(__file__).parent
 START, END = "<!-- docs/results/update.py writes from here -->\n", "<!-- to here. -->\n"
 HEADLINES = (  # the label, its table and row, and the published row to set beside it
-    ("Omniglot, 5- and 20-way, 1- and 5-shot", "omniglot", "best", "Matching Networks", "scaled"),
+    ("Omniglot, 5- and 20-way, 1- and 5-shot", "omniglot", "best", "MAML++", "MAML++"),
     ("Lake's within-alphabet runs, error", "lake", "matching", "People", "People"),
-    ("FC100, 5-way 1-, 5- and 10-shot, Conv-4", "tadam", "all", "TADAM, ResNet-12", "all"),
+    ("FC100, 5-way 1-, 5- and 10-shot, Conv-4", "fc100", "best", "TADAM, ResNet-12", "TADAM"),
     ("One-shot words, 1-, 2- and 3-shot", "words", "matching", "Another protocol", "matching"),
 )
 

@@ -11,18 +11,18 @@ def generated(config):
     """Data of the config's form, with enough classes for its episodes."""
     rng = np.random.default_rng(0)
 
-    def split(classes):
+    def split(classes, alphabets):
         labels = np.repeat(np.arange(classes), 24 if config.data.dataset == "fc100" else 7)
         if config.data.dataset == "text":
             return Split(rng.integers(50, size=(len(labels), 8)), labels)
         channels = 3 if config.data.dataset == "fc100" else 1
         pixels = rng.integers(256, size=(len(labels), 16, 16, channels), dtype=np.uint8)
-        return Split(pixels, labels, groups=labels % 16)
+        return Split(pixels, labels, groups=labels % alphabets)
 
-    return Dataset(split(256), split(20), split(20))
+    return Dataset(split(256, 16), split(20, 1), split(20, 1))
 
 
-def two_runs(path, size):
+def two_runs(path, size, prepare=None):
     """Two 5-way runs, in which query k is another hand's drawing of support item k."""
     drawings = draw_glyphs(range(10), size=32 if size == 105 else 16)
     support, query = (drawings[:, hand].reshape(2, 5, *drawings.shape[2:]) for hand in (0, 1))

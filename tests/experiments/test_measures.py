@@ -7,7 +7,8 @@ from scipy.spatial import KDTree
 import tinymatch as tm
 from tinymatch.experiments import fine_tuning
 from tinymatch.experiments.lake import error_rate, ink_points, modified_hausdorff
-from tinymatch.experiments.views import with_views
+from tinymatch.experiments.reporting import markdown
+from tinymatch.experiments.views import with_mirror, with_views
 
 
 def test_modified_hausdorff_takes_the_worse_direction():
@@ -45,3 +46,22 @@ def test_fine_tuning_learns_in_a_copy(blobs, tiny, monkeypatch):
         accuracy[steps] = fine_tuning.fine_tuned_accuracies(encoder, blobs.test, 5, 3, 4).mean()
     assert accuracy[40] > accuracy[0] + 0.1
     np.testing.assert_equal(encoder.arrays(), before)
+
+
+def test_with_its_mirror_an_image_is_embedded_alike_either_way_round(blobs, tiny):
+    model, images = tm.build_model(tiny, blobs), blobs.test.items[:3] / np.float32(255)
+    for encoder, alike in (model.encoder, False), (with_mirror(model).encoder, True):
+        assert np.allclose(encoder.infer(images), encoder.infer(images[:, :, ::-1])) == alike
+
+
+def test_a_rows_gain_is_paired_by_seed():
+    def row(key, by_seed, against):
+        cell = dict.fromkeys(["value", "low", "high"], np.mean(by_seed)) | {"by_seed": by_seed}
+        blank = {"published": [], "departures": "", "images_seen": 0, "cpu_seconds": 0}
+        named = {"key": key, "name": key, "against": against, "backend": "numpy"}
+        return blank | named | {"cells": [cell], "seeds": [0, 1, 2]}
+
+    rows = [row("a", [0.1, 0.5, 0.3], ""), row("b", [0.11, 0.52, 0.33], "a")]
+    words = dict.fromkeys(["title", "quantity", "method"], "x")
+    text = markdown(words | {"rows": rows, "columns": ["c"], "others": []})
+    assert 'Over "a", paired by seed: +2.00 ± 2.48.' in text  # t = 4.303, and s / √3 = 0.577

@@ -1,10 +1,11 @@
 """The tables that `python -m tinymatch.reproduce` makes, one file each. Start with table."""
 
-from tinymatch.experiments import lake, omniglot, scaling, tadam, words
+from tinymatch.experiments import fc100, lake, omniglot, scaling, tadam, words
 
 TABLES = {
     "omniglot": omniglot.table,
     "lake": lake.table,
+    "fc100": fc100.table,
     "scaling": scaling.table,
     "tadam": tadam.table,
     "words": words.table,

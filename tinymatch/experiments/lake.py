@@ -7,9 +7,11 @@ from scipy.spatial import KDTree
 from scipy.stats import binomtest
 
 from data_tools import Dataset, Episode, load_lake_runs
+from data_tools.drawings import REDRAWINGS
 from tinymatch import backend
 from tinymatch.backend import Array
 from tinymatch.engines import on_engine
+from tinymatch.evaluation.accuracy import episode_accuracies, mean_and_ci95
 from tinymatch.evaluation.episodes import adapted
 from tinymatch.experiments.table import Cell, Row, Table
 from tinymatch.experiments.views import with_views
@@ -35,6 +37,15 @@ def table() -> Table:
             recipe,
             lambda model, dataset, config: _matching(with_views(model), dataset, config),
             departures="Test-time augmentation: each embedding is the mean over eight views.",
+            shares_run_of="matching",
+        ),
+        Row(
+            "random",
+            "One view, on random runs",
+            recipe,
+            _on_random_runs,
+            departures="Not Lake's runs, but 2,000 drawn like them from the evaluation alphabets, "
+            "with any drawer for each image. The interval is over runs.",
             shares_run_of="matching",
         ),
     )
@@ -81,10 +92,20 @@ def _hausdorff(_: Model, __: Dataset[Any], config: Config) -> list[Cell]:
 
 
 def _matching(model: Model, _: Dataset[Any], config: Config) -> list[Cell]:
-    runs = load_lake_runs(config.data.path or None, size=config.data.size)
+    data = config.data
+    runs = load_lake_runs(
+        data.path or None, size=data.size, prepare=REDRAWINGS.get(data.preprocessing)
+    )
     images = np.concatenate([runs.support, runs.query], axis=1)  # (runs, 2 · way, ...)
     support, query = np.split(np.arange(2 * runs.query_labels.size).reshape(len(images), -1), 2, 1)
     drawn = Episode(support, runs.support_labels, query, runs.query_labels, runs.way)
     batches = adapted(on_engine(model), np.concatenate(images), drawn)
     scores = [backend.to_host(task.score(queries)) for _, task, queries in batches]
     return [error_rate(np.concatenate(scores), runs.query_labels)]
+
+
+def _on_random_runs(model: Model, dataset: Dataset[Any], config: Config) -> list[Cell]:
+    run = config.run
+    drawn = dataset.test.draw(np.random.default_rng(0), run.test_way, 1, 1, run.test_episodes, 1)
+    accuracies, _ = episode_accuracies(model, dataset.test.items, drawn)
+    return [Cell.around(*mean_and_ci95(1 - accuracies))]

@@ -88,13 +88,23 @@ def table() -> Table:
             "their own batch's statistics; ours uses the support set's.",
         ),
         Row(
-            "best",
-            "Our best recipe",
-            best,
+            "short",
+            "Our short recipe",
+            preset("omniglot", "short"),
             measure,
             departures="Mirror images are extra training classes, and Conv-4 has no last ReLU. A "
             "step has two drawings of 128 classes, each a query against the other 255. Muon with "
             "weight decay replaces Adam, and the last tenth of the run has no jitter.",
+            seeds=3,
+        ),
+        Row(
+            "best",
+            "Our best recipe",
+            best,
+            measure,
+            departures="The short recipe, at a higher rate and decay. Each character is centred "
+            "and redrawn at one size, at 32×32. Conv-4 has 32, 64, 128 and 256 filters. A step's "
+            "classes come from 16 alphabets, where a turned or mirrored one counts as another.",
             seeds=3,
         ),
         Row(

@@ -2,6 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
+from tinymatch.backend import Array
+from tinymatch.evaluation.paired import seeds_interval
+
 
 def markdown(results: dict[str, Any]) -> str:
     """Ours beside the published figures, in percent, then the method and each row's notes."""
@@ -21,7 +26,7 @@ def markdown(results: dict[str, Any]) -> str:
 
     lines = [f"## {results['title']}", "", *(f"| {' | '.join(line)} |" for line in grid)]
     lines += ["", results["method"]]
-    if notes := [f"- **{row['name']}.** {note}" for row in rows if (note := _note(row))]:
+    if notes := [f"- **{row['name']}.** {note}" for row in rows if (note := _note(row, rows))]:
         lines += ["", *notes]
     return "\n".join(lines) + "\n"
 
@@ -37,7 +42,19 @@ def _published(row: dict[str, Any]) -> str:
     return " / ".join(str(value) for value in row["published"])
 
 
-def _note(row: dict[str, Any]) -> str:
-    by_seed = zip(*(cell["by_seed"] for cell in row["cells"]), strict=True)
-    seeds = "; ".join(" / ".join(f"{100 * value:.2f}" for value in seed) for seed in by_seed)
-    return f"{row['departures']} {f'By seed: {seeds}.' if len(row['seeds']) > 1 else ''}".strip()
+def _note(row: dict[str, Any], rows: list[dict[str, Any]]) -> str:
+    parts = [row["departures"]]
+    if len(row["seeds"]) > 1:
+        seeds = (" / ".join(f"{value:.2f}" for value in seed) for seed in _by_seed(row))
+        parts.append(f"By seed: {'; '.join(seeds)}.")
+        alike = (r for r in rows if (r["key"], r["seeds"]) == (row.get("against"), row["seeds"]))
+        for other in alike:
+            gains = (_by_seed(row) - _by_seed(other)).T
+            cells = " / ".join(f"{gain.mean():+.2f} ± {seeds_interval(gain):.2f}" for gain in gains)
+            parts.append(f'Over "{other["name"]}", paired by seed: {cells}.')
+    return " ".join(parts).strip()
+
+
+def _by_seed(row: dict[str, Any]) -> Array:
+    """(seeds, columns), in percent."""
+    return 100 * np.array([cell["by_seed"] for cell in row["cells"]]).T

@@ -176,6 +176,7 @@ def _averaged(row: Row, results: dict[int, dict[str, Any]]) -> dict[str, Any]:
         "cells": cells,
         "published": list(row.published),
         "departures": row.departures,
+        "against": row.against,
         "seeds": list(results) if row.trained else [],
         **{key: runs[0][key] and fmean(run[key] for run in runs) for key in means},
         "backend": runs[0]["backend"],

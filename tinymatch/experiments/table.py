@@ -42,6 +42,7 @@ class Row:
     shares_run_of: str = ""  # the key of an earlier row with the same training
     make_model: MakeModel | None = None  # in place of the config's model
     dataset: Dataset[Any] | None = None  # and of its data
+    against: str = ""  # the key of a row to compare this one with, seed by seed
 
 
 @dataclass(frozen=True)

@@ -11,22 +11,35 @@ VARIANTS = {  # name, then whether it has α, co-training and conditioning, then
     "ten": ("+ α + TEN", (True, False, True), (37.8, 54.0, 58.8)),
     "all": ("+ α + co-training + TEN", (True, True, True), (40.1, 56.1, 61.6)),
 }
+WITHOUT = {"scale": "plain", "cotraining": "scale", "ten": "scale", "all": "cotraining"}
 
 
 def table() -> Table:
     tasks = [(5, shot) for shot in SHOTS]
-    recipe, measure = preset("fc100", model="tadam"), on_test_classes(tasks)
+    recipe = preset("fc100", model="tadam").replace(
+        way=5, tasks=2, queries=6, separate=True, steps=800, eval_every=0, test_episodes=1000
+    )
     return Table(
         "tadam",
         "TADAM's ablation on FC100, at a size that a CPU can afford",
         column_names(tasks),
         tuple(
-            Row(key, name, _switched(recipe, *switches), measure, published)
+            Row(
+                key,
+                name,
+                _lengthened(_switched(recipe, *switches)),
+                on_test_classes(tasks),
+                published,
+                seeds=3,
+                against=WITHOUT.get(key, ""),
+            )
             for key, (name, switches, published) in VARIANTS.items()
         ),
-        "2,000 test episodes. Ours is Conv-4 with the default preset (10-way, flips, Muon), "
-        "trained 5-shot and tested at every shot. The published rows are ResNet-12, with SGD and a "
-        "model for each shot, so compare the steps between rows and not their height.",
+        "1,000 test episodes. As in the paper, a step has two 5-way 5-shot tasks, co-training has "
+        "its own optimiser, and a row without it gets twice the steps. But ours is Conv-4 with "
+        "flips, Muon and a learned α, and one model is tested at every shot. The published rows "
+        "are ResNet-12, so compare the steps between rows and not their height. A paired "
+        "difference has a 95% interval over seeds.",
     )
 
 

@@ -24,5 +24,19 @@ class AveragedViews(Layer):
         return sum(normalise(self.encoder.infer(view))[0] for view in (images, *warped))
 
 
+class WithMirror(Layer):
+    """For inference only, and for photographs: a character's mirror image is another character."""
+
+    def __init__(self, encoder: Layer) -> None:
+        self.encoder = encoder
+
+    def infer(self, images: Array) -> Array:
+        return sum(normalise(self.encoder.infer(view))[0] for view in (images, images[:, :, ::-1]))
+
+
+def with_mirror(model: Any) -> FewShotModel:
+    return FewShotModel(WithMirror(model.encoder), model.head)
+
+
 def with_views(model: Any, views: int = 8, jitter: float = 0.1) -> FewShotModel:
     return FewShotModel(AveragedViews(model.encoder, views, jitter), model.head)

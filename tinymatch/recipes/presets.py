@@ -25,9 +25,13 @@ MODELS: dict[str, Settings] = {
 FCE: Settings = dict(support_context=True, query_context=True, all_pairs=False)
 
 _CHARACTERS: Settings = dict(way=60, jitter=0.15)
-_BEST: Settings = _CHARACTERS | dict(
+_SHORT: Settings = _CHARACTERS | dict(
     mirrors=True, last_relu=False, way=128, all_pairs=True, algorithm="muon", shrink=0.05,
     plain_finish=0.1, steps=4500, eval_every=500, val_way=20, val_episodes=1000,
+)
+_BEST: Settings = _SHORT | dict(
+    preprocessing="drawing", size=32, width=32, growth=2, groups=16, rate=0.01, shrink=0.1,
+    steps=5000, eval_every=1000,
 )
 _PHOTOGRAPHS: Settings = dict(
     head="prototypes", way=10, shot=5, queries=5, flip=True, algorithm="muon", shrink=0.05,
@@ -58,6 +62,7 @@ PRESETS: dict[str, dict[str, Settings]] = {
     },
     "omniglot": {
         "default": _CHARACTERS | dict(steps=1250, eval_every=250, val_way=20, val_episodes=100),
+        "short": _SHORT,
         "best": _BEST,
         "lake": _BEST | dict(split="background", groups=8, steps=4000, test_way=20),
         "bundled": dict(  # the weights that tinymatch ships
@@ -68,6 +73,11 @@ PRESETS: dict[str, dict[str, Settings]] = {
     },
     "fc100": {
         "default": _PHOTOGRAPHS | dict(size=32),
+        "best": _PHOTOGRAPHS | dict(  # no episodes: plain classification, however long it is run
+            size=32, width=48, growth=2, last_relu=False, shift=2, rate=0.01, shrink=0.1,
+            pretrain_steps=10**9, auxiliary_batch=128, auxiliary_turns=True, steps=6000,
+            eval_every=1000, val_episodes=1000,
+        ),
         **_tadam_paper(size=32, steps=10_000, drop_gap=2500 / 10_000),
     },
     "miniimagenet": {
