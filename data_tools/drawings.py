@@ -98,12 +98,17 @@ def pen_path(symbol: Array) -> Array:
     """
     from scipy import ndimage
 
-    if _pen_width(symbol) <= MARKER * max(symbol.shape) or _solid(_on_grid(symbol, GRID)).any():
+    if _pen_width(symbol) <= MARKER * max(symbol.shape):
         return centre_lines(symbol)
     cells = np.pad(_on_grid(symbol, FINE_GRID), 1)
     depth, middle = ndimage.distance_transform_edt(cells), _thin(cells)
     radius, slack = np.percentile(depth[middle], 30), 1.5  # in cells; most strokes are lone ones
+    # Going round a loop inks two radii deep. Much more, or a "pen" a third as wide as the symbol,
+    # is a shape that was coloured in.
+    drawn = depth.max() / 2.75 <= radius <= 0.15 * FINE_GRID
     too_deep = depth > max(1.35 * radius, radius + slack + 0.5)  # a T-junction reaches 1.25 radii
+    if not too_deep.any() or (not drawn and _solid(_on_grid(symbol, GRID)).any()):
+        return centre_lines(symbol)
     filled = ndimage.binary_propagation(too_deep, mask=depth > radius + slack)
     return np.argwhere(_thin((middle | (depth > radius - slack)) & ~filled))
 

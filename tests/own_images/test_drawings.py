@@ -115,11 +115,11 @@ def test_any_shape_gets_an_answer_or_a_message(shape, rng):
             assert "blank" in str(error)
 
 
-def stem_with_a_loop(pen):
+def stem_with_a_loop(pen, foot=210):
     """A P whose loop has a radius of 16 pixels."""
     turn = np.linspace(0, 2 * np.pi, 200)
     path = np.ones((260, 200), bool)
-    path[60:210, 80] = False
+    path[60:foot, 80] = False
     path[
         np.rint(60 + 16 * np.sin(turn)).astype(int), np.rint(96 + 16 * np.cos(turn)).astype(int)
     ] = 0
@@ -135,11 +135,14 @@ def test_a_loop_that_a_marker_has_filled_is_opened_again():
     marker = Preprocessing("marker", 56)
     assert ndimage.label(np.asarray(thick))[1] == 1  # no paper shows through the loop
     assert [holes(Preprocessing("drawing", 56)(p)) for p in (fine, thick)] == [1, 0]
-    assert [holes(marker(p)) for p in (fine, thick)] == [1, 1]
+    squat = stem_with_a_loop(pen=34, foot=130)  # its blot is large enough to pass for a solid shape
+    assert [holes(marker(p)) for p in (fine, thick, squat)] == [1, 1, 1]
 
 
 def test_marker_leaves_fine_pens_and_solid_shapes_alone():
-    for picture in stem_with_a_loop(pen=4), boxes((100, 100), (20, 20, 70, 80)):
+    triangle = Image.new("L", (200, 200), 255)
+    ImageDraw.Draw(triangle).regular_polygon((100, 100, 80), 3, fill=0)
+    for picture in stem_with_a_loop(pen=4), boxes((100, 100), (20, 20, 70, 80)), triangle:
         np.testing.assert_array_equal(Preprocessing("marker")(picture), prepare(picture))
 
 
@@ -149,3 +152,9 @@ def test_each_name_of_the_weights_keeps_its_preprocessing_when_saved(name, kind,
     fitted.save(tmp_path / "fitted.npz")
     loaded = Classifier.load(tmp_path / "fitted.npz")
     assert fitted.preprocessing == loaded.preprocessing == Preprocessing(kind)
+
+
+def test_marker_leaves_a_thick_stroke_alone_if_it_fills_nothing():
+    ring = Image.new("L", (100, 100), 255)
+    ImageDraw.Draw(ring).ellipse((20, 20, 80, 80), outline=0, width=10)
+    np.testing.assert_array_equal(Preprocessing("marker")(ring), prepare(ring))

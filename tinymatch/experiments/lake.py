@@ -28,8 +28,8 @@ def table() -> Table:
             "Matching Networks",
             recipe,
             _matching,
-            departures="Omniglot's best recipe, with each step's classes from 8 alphabets. "
-            "Rotations, mirror images and jitter enlarge the training set.",
+            departures="Omniglot's best recipe at width 32, with each step's classes from 8 "
+            "alphabets. Rotations, mirror images and jitter enlarge the training set.",
         ),
         Row(
             "views",

@@ -8,7 +8,7 @@ from tinymatch.evaluation.accuracy import mean_and_ci95
 from tinymatch.experiments.fine_tuning import fine_tuned_accuracies
 from tinymatch.experiments.table import Cell, Row, Table, column_names, on_test_classes
 from tinymatch.experiments.views import with_views
-from tinymatch.models import Model
+from tinymatch.models import FewShotModel, Model, Prototypes
 from tinymatch.recipes import Config, preset
 
 TASKS = (5, 1), (5, 5), (20, 1), (20, 5)
@@ -103,13 +103,23 @@ def table() -> Table:
             best,
             measure,
             departures="The short recipe, at a higher rate and decay. Each character is centred "
-            "and redrawn at one size, at 32×32. Conv-4 has 32, 64, 128 and 256 filters. A step's "
+            "and redrawn at one size, at 32×32. Conv-4 has 40, 80, 160 and 320 filters. A step's "
             "classes come from 16 alphabets, where a turned or mirrored one counts as another.",
             seeds=3,
         ),
         Row(
+            "means",
+            "The same, by prototypes",
+            best,
+            lambda model, dataset, config: measure(_by_prototypes(model), dataset, config),
+            departures="The same weights, with the cosine to each class's mean in place of "
+            "attention. With one shot, that is no change.",
+            seeds=3,
+            shares_run_of="best",
+        ),
+        Row(
             "views",
-            "The same, 8 views",
+            "The best recipe, 8 views",
             best,
             lambda model, dataset, config: measure(with_views(model), dataset, config),
             departures="Test-time augmentation: each embedding is the mean over eight views.",
@@ -128,6 +138,10 @@ def table() -> Table:
         "training characters is not published.",
         others=(("MAML++", (99.47, 99.85, 97.65, 99.33)),),
     )
+
+
+def _by_prototypes(model: Any) -> Model:
+    return FewShotModel(model.encoder, Prototypes(model.head.similarity, model.head.scale))
 
 
 def _pixels(_: Model, dataset: Dataset[Any], config: Config) -> list[Cell]:
