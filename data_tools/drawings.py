@@ -37,8 +37,8 @@ def prepare_drawing(image: Image.Image, size: int = 28) -> Array:
 
 
 def prepare_marker(image: Image.Image, size: int = 28) -> Array:
-    """`prepare_drawing`, but what a thick pen has run together is parted again."""
-    return redraw(pen_path(find_symbol(image.convert("L"))), size)
+    """`prepare_drawing`, but burrs are removed, and what a thick pen ran together is parted."""
+    return redraw(pen_path(without_burrs(find_symbol(image.convert("L")))), size)
 
 
 REDRAWINGS = {"drawing": prepare_drawing, "marker": prepare_marker}
@@ -82,6 +82,21 @@ def _without_specks(ink: Array) -> Array:
     kept &= areas >= min(dot, 0.1 * areas.max())
     symbol: Array = kept.take(marks)
     return symbol
+
+
+def without_burrs(symbol: Array) -> Array:
+    """Shave off bumps much narrower than the pen, such as a ruled line leaves where it crosses a
+    stroke. Thinning would make a spur of each. Fine marks that reach further out are kept."""
+    from scipy import ndimage
+
+    pen = min(_pen_width(symbol), 0.06 * max(symbol.shape))
+    if pen < 6 or _solid(_on_grid(symbol, GRID)).any():  # too fine for a bump, or it has corners
+        return symbol
+    blurred = ndimage.gaussian_filter(symbol, pen / 4, output=np.float32, mode="constant")
+    body = symbol & (blurred > 0.5)
+    fine, near = symbol & ~body, ndimage.maximum_filter(body, 2 * round(pen / 2) + 1)
+    shaved: Array = body | ndimage.binary_propagation(fine & ~near, np.ones((3, 3)), mask=fine)
+    return shaved
 
 
 def centre_lines(symbol: Array) -> Array:

@@ -22,8 +22,8 @@ MOST_NAMED = 50  # bad files in one message
 class Preprocessing:
     """Call it on a picture to get uint8 (size, size, channels).
 
-    "drawing" finds one symbol and redraws it, and "marker" also opens the loops that a thick pen
-    has filled. The others squeeze the whole picture into the square: "ink" with strokes as 255
+    "drawing" finds one symbol and redraws it, and "marker" also removes burrs and opens filled
+    loops. The others squeeze the whole picture into the square: "ink" with strokes as 255
     on paper of 0, "grey" and "colour" as it looks.
     """
 

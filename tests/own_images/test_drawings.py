@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from benchmarks.drawings_forms import DRAWING_FORMS, inked, photographed, strokes
 from data_tools import DataError, Preprocessing
+from data_tools.drawings import without_burrs
 from tinymatch import Classifier
 
 prepare = Preprocessing("drawing")
@@ -158,3 +159,12 @@ def test_marker_leaves_a_thick_stroke_alone_if_it_fills_nothing():
     ring = Image.new("L", (100, 100), 255)
     ImageDraw.Draw(ring).ellipse((20, 20, 80, 80), outline=0, width=10)
     np.testing.assert_array_equal(Preprocessing("marker")(ring), prepare(ring))
+
+
+def test_burrs_are_shaved_off_and_hairlines_kept():
+    bar = np.zeros((200, 200), bool)
+    bar[20:34] = True
+    burred, tailed = bar.copy(), bar.copy()
+    burred[34:39, 100:102] = tailed[34:, 100:102] = True
+    assert not without_burrs(burred)[35:].any()
+    assert without_burrs(tailed)[20:, 100].all()
