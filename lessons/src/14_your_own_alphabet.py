@@ -91,7 +91,7 @@ ours must take the same three steps, which `Classifier.prepare` carries out.
 1. **Find the ink.** Estimate the bare paper's brightness at each place, keep what differs from it,
    and crop.
 2. **Thin it.** Peel pixels off each stroke until only its centre line is left. The pen is
-   forgotten.
+   forgotten. (Ragged edges are shaved first, and a loop that a thick pen has filled is opened.)
 3. **Redraw it.** Move the points' mean to the centre, scale them to a standard spread, and draw
    them with a standard pen on 28×28 pixels. Position and size are forgotten.
 """
@@ -99,7 +99,7 @@ ours must take the same three steps, which `Classifier.prepare` carries out.
 # %%
 page = read_image(files[len(files) // 3], detail=drawings.PAGE)
 ink = drawings.find_symbol(page.convert("L"))
-points = drawings.centre_lines(ink)  # (n, 2): a row and a column for each
+points = drawings.pen_path(drawings.without_burrs(ink))  # (n, 2): a row and a column for each
 redrawn = drawings.redraw(points, size=28)
 
 thin = np.zeros((*points.max(axis=0) + 1, 1))
