@@ -47,7 +47,11 @@ def _with_arrays(node: Any, change: Callable[[Array], Any]) -> Any:
 
 def gather(items: Array, indices: Array, xp: ModuleType = np) -> Array:
     """items[indices], with uint8 pixels turned into float32 in [0, 1]."""
-    batch: Array = xp.take(items, xp.asarray(indices), axis=0)
+    return as_floats(xp.take(items, xp.asarray(indices), axis=0))
+
+
+def as_floats(batch: Array) -> Array:
+    """uint8 pixels as a new array of float32 in [0, 1]. Anything else is left as it is."""
     if batch.dtype == np.uint8:
         batch = batch.astype(np.float32)
         batch /= 255

@@ -69,6 +69,7 @@ class _Unit:
         convolve_backward = gradients(self.weight.value, self.like, need_dx)
 
         def send(chunk: slice, x: Array, dx: Array) -> Array:
+            # dy = scale · dz + slope · y + offset: see Affine.backward
             y, dz = self.y[chunk.start], self.dz.pop(chunk.start)
             dy = np.multiply(y, long_rows(slope[chunk], y), out=buffers.empty_like(y))
             dy += long_rows(offset[chunk], y)

@@ -31,8 +31,8 @@ class Tiling:
     """
 
     def __init__(self, size: int, dtype: Any, to_pool: bool = False) -> None:
-        self.size, self.outputs = size, size - size % 2 * to_pool
-        widths = range(1, len(POINTS) - 1 + to_pool)
+        self.size, self.outputs = size, size - size % 2 if to_pool else size
+        widths = range(1, len(POINTS) if to_pool else len(POINTS) - 1)
         self.m = min(widths, key=lambda m: -(-self.outputs // m) * (m + 2))
         self.a, self.tiles = self.m + 2, -(-self.outputs // self.m)
         self.A = self._evaluation(self.m).astype(dtype)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from data_tools.batches import as_floats
 from tinymatch import backend
 from tinymatch.backend import Array
 from tinymatch.errors import TinymatchError
@@ -22,11 +23,7 @@ def module_of(model: Layer) -> ModuleType:
 
 def as_input(items: Any, xp: ModuleType) -> Array:
     """The items on xp, with uint8 pixels as float32 in [0, 1]."""
-    items = backend.move(items, xp)
-    if items.dtype == np.uint8:
-        items = items.astype(np.float32)
-        items /= 255
-    return items
+    return as_floats(backend.move(items, xp))
 
 
 def as_tasks(model: Layer, support: Any, labels: Any, way: int | None) -> tuple[Array, Array, int]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import Field, asdict, dataclass, field, fields, replace
 from typing import Any
 
+from data_tools.preprocessing import KINDS as PREPROCESSINGS
 from tinymatch.errors import TinymatchError
 from tinymatch.recipes.fields import checked, setting
 
 DATASETS = ("glyphs", "cards", "omniglot", "fc100", "miniimagenet", "folder", "text")
-PREPROCESSINGS = ("ink", "drawing", "grey", "colour", "marker")
 ENCODERS = ("conv4", "resnet12", "vit", "linear", "words")
 HEADS = ("matching", "prototypes", "ridge", "relation", "maml")
 METRICS = ("cosine", "one_sided_cosine", "euclidean", "squared_euclidean")
