@@ -110,6 +110,8 @@ def _encoders(rng: np.random.Generator) -> Iterator[Case]:
         yield _case(f"{engine}conv4/training", on(conv4), images, training=True, **few)
         yield _case(f"{engine}conv4/evaluation", on(conv4), images, **few)
         yield _case(f"{engine}residual_block", on(block), x(3, 5, 4, 2), training=True, **few)
+    resnet = fast.accelerate(new(models.ResNet12(2, rng, width=1)), input_gradient=True)
+    yield _case("fast/resnet12", resnet, x(3, 9, 10, 2), training=True, **few)
     yield _case("fast/conv", fast.accelerate(layers.Conv(16, 8, rng)), x(2, 9, 7, 16))
     yield _case("fast/bilstm", fast.accelerate(new(layers.BiLSTM(4, rng))), x(2, 3, 4))
 
