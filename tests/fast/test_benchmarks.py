@@ -100,7 +100,8 @@ def test_the_profile_charges_each_part_that_runs_and_no_other():
     )
     assert all(training.values())
     assert sum(training.values()) == pytest.approx(1)
-    assert [part for part, share in inference.items() if not share] == ["optimiser", "data"]
+    # Inference has some "data" too: data_tools turns its pixels into floats.
+    assert [part for part, share in inference.items() if not share] == ["optimiser"]
 
 
 def test_operations_do_not_depend_on_the_width(standin):
