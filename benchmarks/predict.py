@@ -20,17 +20,13 @@ COUNTS = (1000, 2000, 5000, 10_000)
 MOST_START, MOST_SECONDS, MOST_MB = 2, 30, 500
 MOST_GROWTH = 1.25  # of the time for each query, from the second count to the last
 
-# The command, and then its own peak memory on stderr. Windows does not say.
+# The command, and then its own peak memory on stderr.
 COMMAND = """
 import sys
+from benchmarks.peak import peak_megabytes
 from tinymatch.predict import main
 status = main()
-if sys.platform == "win32":
-    print("nan", file=sys.stderr)
-else:
-    from resource import RUSAGE_SELF, getrusage
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    print(getrusage(RUSAGE_SELF).ru_maxrss / unit, file=sys.stderr)
+print(peak_megabytes(), file=sys.stderr)
 sys.exit(status)
 """
 

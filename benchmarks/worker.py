@@ -10,16 +10,15 @@ It reads a request a line and answers each with one number:
 """
 
 import json
-import math
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks.peak import peak_megabytes
 from benchmarks.rows import OMNIGLOT_TEST, ROWS
 from data_tools import Dataset, Split
 from tinymatch import Config, FewShotModel, Trainer, backend, build_model, measure_accuracy
@@ -45,18 +44,6 @@ class OurTrainer(Trainer):
     def synchronise(self) -> None:
         if self.xp is not np:
             self.xp.cuda.runtime.deviceSynchronize()
-
-
-def peak_megabytes() -> float:
-    """The most that this process has ever had in RAM. Windows does not say."""
-    if sys.platform == "win32":
-        return math.nan
-    if sys.platform == "linux":  # there, ru_maxrss starts at the parent's peak
-        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**10
-    import resource
-
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / 2**20 if sys.platform == "darwin" else peak / 2**10
 
 
 def mean_time(

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import tinymatch as tm
-from benchmarks import conditioning, gpu, operations, shares, speed
+from benchmarks import conditioning, gpu, operations, predict, shares, speed
 from benchmarks.measure import worker
+from benchmarks.peak import peak_megabytes
 from benchmarks.report import markdown, ratios, speed_up
 from benchmarks.rows import ROWS
 from benchmarks.worker import OurTrainer, serve
@@ -164,6 +165,13 @@ def test_a_workers_peak_is_its_own():
     with worker("omniglot", "fast", {"width": 8}) as ask:
         ask("steps", 1)
         assert ask("memory") > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it is Linux that hands a peak down")
+def test_the_predict_commands_peak_is_its_own():
+    np.ones(2**26)
+    *_, peak = predict.call(predict.ROOT / "examples/support", predict.ROOT / "examples/queries")
+    assert 0 < peak < peak_megabytes() - 1
 
 
 def test_the_conditioning_table_is_filled(capsys):
