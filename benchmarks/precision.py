@@ -2,8 +2,8 @@
 
 import argparse
 import json
-import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -59,14 +59,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     add("--quick", action="store_true", help="a tiny model: checks that it all runs")
     add("--json", action="store_true", help="print the errors as JSON")
     options = parser.parse_args(arguments)
-    if options.emulate:
-        sys.path.insert(0, str(standin.FOLDER))
-    try:
-        emulated = backend.load("cupy").__version__ == "stand-in"
-    except TinymatchError as error:
-        parser.error(f"{error}\nWith no GPU, use --emulate.")
     changes = {"width": 2, "way": 3, "size": 16} if options.quick else {}
-    report = {"emulated": emulated, "rows": {name: errors(name, **changes) for name in SHOWN}}
+    with standin.as_cupy() if options.emulate else nullcontext():
+        try:
+            emulated = backend.load("cupy").__version__ == "stand-in"
+        except TinymatchError as error:
+            parser.error(f"{error}\nWith no GPU, use --emulate.")
+        report = {"emulated": emulated, "rows": {name: errors(name, **changes) for name in SHOWN}}
     print(json.dumps(report) if options.json else markdown(report))
 
 
