@@ -13,6 +13,7 @@ from sphinx.util.docutils import docutils_namespace
 from website import ROOT, SiteError, sources
 from website.sources import files_under
 
+SHORT_CELL = 22  # characters, not counting code or TeX
 SETTINGS = {
     "project": "tinymatch",
     "root_doc": "README",
@@ -94,6 +95,15 @@ def _write_tex(writer: Any, node: nodes.Element) -> None:
     raise nodes.SkipNode
 
 
+def _mark_wordy_cells(app: Sphinx, tree: nodes.document) -> None:
+    """A table too wide for a phone is squeezed to a word a line, unless its cells say otherwise."""
+    for cell in tree.findall(nodes.entry):
+        verbatim = cell.findall(lambda node: isinstance(node, nodes.literal | nodes.math))
+        if len(cell.astext()) - sum(len(node.astext()) for node in verbatim) > SHORT_CELL:
+            cell["classes"].append("wordy")
+
+
 def setup(app: Sphinx) -> None:
     app.add_html_math_renderer("katex", (_write_tex, None), (_write_tex, None))
+    app.connect("doctree-read", _mark_wordy_cells)
     app.connect("html-page-context", _add_navigation)

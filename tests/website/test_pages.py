@@ -19,6 +19,9 @@ FAULTS = """async () => {
   for (const math of all(".math:not(:has(.katex)), .katex-error, .katex [style*='#cc0000']"))
     faults.push(`unrendered: ${math.textContent}`);
   for (const image of all("img[src]")) if (!image.naturalWidth) faults.push(image.src);
+  for (const cell of all("td:not(:has(code, .math))"))
+    if (cell.innerText.length > 40 && cell.offsetWidth < 120)
+      faults.push(`crushed: ${cell.innerText}`);
   all("pre, code, .math").forEach((verbatim) => verbatim.remove());
   const tex = document.body.textContent.match(/.{0,30}(\\$|\\\\[a-z]{2}).{0,30}/g);
   return [...faults, ...(tex ?? [])];
