@@ -18,6 +18,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from data_tools import listing
 from data_tools.files import expanded, written_whole
 from tinymatch.command_line import Parser, exit_status
 from tinymatch.errors import TinymatchError
@@ -28,13 +29,13 @@ from .spine import PIECES, Work, mark
 CODE = (".py", ".ipynb")
 # A student may hand in their whole copy of the course, and these parts of it hold the answers.
 OURS = {"course", "src", "library", "tinymatch", "data_tools", "matching_net.py"}
-CLUTTER = {"__MACOSX", "__pycache__", "site-packages", "Thumbs.db", "desktop.ini"}
+CLUTTER = listing.CLUTTER | {"site-packages", "thumbs.db", "desktop.ini"}
 STARTING_SECONDS = 120  # for Python to start and read the files, which no piece is charged for
 LONGEST_HINT = 300
 
 
 def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in CLUTTER
+    return name.startswith(".") or name.lower() in CLUTTER
 
 
 def files_of(student: Path) -> list[Path]:

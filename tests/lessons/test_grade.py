@@ -61,6 +61,7 @@ def test_a_class_of_thirty(tmp_path):
     shutil.copytree(FOLDER / "course/spine", folder / "007/course/spine")  # our answers, not theirs
     shutil.copy(FOLDER / "02_gradients.ipynb", folder / "007")
     (folder / ".DS_Store").touch()
+    (folder / "@eaDir").mkdir()  # a network drive's own, and no student
 
     out = tmp_path / "marks.csv"
     command = [sys.executable, "-m", "course.grade", folder, "--out", out, "--seconds", "12"]
