@@ -103,7 +103,7 @@ def table() -> Table:
             best,
             measure,
             departures="The short recipe, at a higher rate and decay. Each character is centred "
-            "and redrawn at one size, at 32×32. Conv-4 has 40, 80, 160 and 320 filters. A step's "
+            "and redrawn at one size, at 32×32. Conv-4 has 48, 96, 192 and 384 filters. A step's "
             "classes come from 16 alphabets, where a turned or mirrored one counts as another.",
             seeds=3,
         ),

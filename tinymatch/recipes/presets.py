@@ -30,8 +30,8 @@ _SHORT: Settings = _CHARACTERS | dict(
     plain_finish=0.1, steps=4500, eval_every=500, val_way=20, val_episodes=1000,
 )
 _BEST: Settings = _SHORT | dict(
-    preprocessing="drawing", size=32, width=40, growth=2, groups=16, rate=0.01, shrink=0.1,
-    steps=5000, eval_every=1000,
+    preprocessing="drawing", size=32, width=48, growth=2, groups=16, rate=0.01, shrink=0.1,
+    steps=8000, eval_every=1000,
 )
 _PHOTOGRAPHS: Settings = dict(
     head="prototypes", way=10, shot=5, queries=5, flip=True, algorithm="muon", shrink=0.05,
