@@ -95,6 +95,11 @@ def tf32(xp: ModuleType, allowed: bool = True) -> Iterator[None]:
         core.set_compute_type(np.float32, before)
 
 
+def allows_tf32(cupy: ModuleType) -> bool:
+    kinds = cupy._core._routines_linalg
+    return bool(cupy._core.get_compute_type(np.float32) == kinds.COMPUTE_TYPE_TF32)
+
+
 def to_host(x: Array) -> Array:
     """x as a NumPy array. On a GPU this waits for all queued work, so do it rarely."""
     return np.asarray(x) if of(x) is np else x.get()

@@ -35,12 +35,12 @@ def is_unchanged(part: object, *methods: str) -> bool:
         *path, name = method.split(".")
         owner = functools.reduce(lambda whole, each: getattr(whole, each, None), path, part)
         names = (name, "__call__") if name == "forward" else (name,)
-        if not all(_is_ours(getattr(owner, each, None)) for each in names):
+        if not all(is_ours(getattr(owner, each, None)) for each in names):
             return False
     return True
 
 
-def _is_ours(method: object) -> bool:
+def is_ours(method: object) -> bool:
     # Ask the function's globals: functools.wraps would give a user's wrapper our __module__.
     module: str = getattr(method, "__globals__", {}).get("__name__", "")
     return module.startswith(("tinymatch.", "data_tools."))

@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import traceback
+from functools import partial
 
 from cupy_backends.cuda.api import driver, runtime
 
@@ -37,7 +38,9 @@ FIXED_ANSWERS = {
         "memGetInfo": (MEMORY, MEMORY),
         "driverGetVersion": 12090,
         "pointerGetMemoryType": 0,
-        "streamIsCapturing": False,
+        "streamCreateWithPriority": 3,
+        "streamDestroy": None,
+        "graphDestroy": None,
         "eventCreateWithFlags": 1,
         "eventRecord": None,
         "eventQuery": 0,
@@ -49,7 +52,7 @@ FIXED_ANSWERS = {
 
 class Runtime:
     def __init__(self, device):
-        self.device = device
+        self.device, self.graphs = device, {}
 
     def deviceGetAttribute(self, attribute):
         return CAPABILITY.get(attribute, 1024)
@@ -61,15 +64,33 @@ class Runtime:
         self.device.free(address)
 
     def memcpy(self, target, source, size, kind):
-        self.device.count(COPIES.get(kind, "launches"))
-        ctypes.memmove(target, source, size)
+        self.device.submit(partial(ctypes.memmove, target, source, size), COPIES.get(kind))
 
     def memset(self, target, byte, size):
-        self.device.count("launches")
-        ctypes.memset(target, byte, size)
+        self.device.submit(partial(ctypes.memset, target, byte, size))
 
     def deviceSynchronize(self):
-        self.device.count("waits")
+        self.device.submit(lambda: None, "waits")
+
+    def streamBeginCapture(self):
+        self.device.capture = []
+
+    def streamIsCapturing(self, stream):
+        return stream != 0 and self.device.capture is not None
+
+    def streamEndCapture(self):
+        graph, self.device.capture = self.device.capture, None
+        self.graphs[id(graph)] = graph
+        return id(graph)
+
+    def graphInstantiate(self, graph):
+        return graph
+
+    def graphLaunch(self, graph):
+        self.device.submit(lambda: [work() for work in self.graphs[graph]])
+
+    def graphExecDestroy(self, graph):
+        del self.graphs[graph]
 
     hostAlloc, freeHost, memcpyAsync, memsetAsync = malloc, free, memcpy, memset
     streamSynchronize = eventSynchronize = deviceSynchronize

@@ -24,7 +24,7 @@ class Launch:
 @dataclass
 class Record:
     """`counts` has "launches", "to_device", "to_host" and "waits". A library's call, and a copy or
-    a fill within the device, each count as a launch, but only kernels are listed."""
+    a fill within the device, and a graph, each count as a launch, but only kernels are listed."""
 
     counts: Counter = field(default_factory=Counter)
     kernels: list[Launch] = field(default_factory=list)
@@ -53,7 +53,8 @@ class Device:
         self.backwards = False  # run each launch's threads from the last to the first
         self.fences = []  # if there are any, the only (start, end) of memory that kernels may touch
         self.faults = []  # what went wrong inside a call from CuPy, which no exception can leave
-        self._cache, self._allocations, self._record = cache, {}, None
+        self.capture = None  # while a graph is captured, the work that it holds so far
+        self.cache, self._allocations, self._record = cache, {}, None
         self._loaded = [None]  # modules and kernels, by their handles. 0 would mean "none"
 
     @contextmanager
@@ -64,9 +65,16 @@ class Device:
         finally:
             self._record = None
 
-    def count(self, event):
+    def submit(self, work, with_host=None):
+        """Do it now, or add it to the graph that is being captured."""
+        if self.capture is not None:
+            if with_host:
+                raise RuntimeError(f"A card would refuse this in a capture: {with_host}.")
+            self.capture.append(work)
+            return
         if self._record:
-            self._record.counts[event] += 1
+            self._record.counts[with_host or "launches"] += 1
+        work()
 
     def allocate(self, size):
         """Every bit is set, so that a float which nothing has written reads as NaN."""
@@ -83,18 +91,23 @@ class Device:
         return len(self._loaded) - 1
 
     def load_kernel(self, module, name):
-        self._loaded.append((name, kernels.compiled(self._loaded[module], name, self._cache)))
+        sizes = [each.size for each in self._loaded[module].functions[name].parameters]
+        self._loaded.append((name, kernels.compiled(self._loaded[module], name, self.cache), sizes))
         return len(self._loaded) - 1
 
     def launch(self, kernel, blocks, threads, arguments):
-        name, run = self._loaded[kernel]
+        name, run, sizes = self._loaded[kernel]
         fits = blocks[0] < 2**31 and max(blocks[1:]) < 2**16 and math.prod(threads) <= 1024
         if not fits or 0 in (*blocks, *threads):
             raise ValueError(f"A card would refuse {name} with {blocks} blocks of {threads}.")
+        places = (ctypes.c_void_p * len(sizes)).from_address(arguments)
+        values = list(map(ctypes.string_at, places, sizes))  # a graph keeps them as they are now
+        self.submit(lambda: self._run(name, run, blocks, threads, values))
+
+    def _run(self, name, run, blocks, threads, values):
         fences = np.array(self.fences, np.uint64)
         grid = _Grid(blocks, threads, self.backwards, len(fences), fences.ctypes.data)
-        run(ctypes.byref(grid), ctypes.c_void_p(arguments))
-        self.count("launches")
+        run(ctypes.byref(grid), (ctypes.c_char_p * len(values))(*values))
         if self._record:
             self._record.kernels.append(Launch(name, math.prod(blocks), grid.instructions))
         if grid.strays:

@@ -29,14 +29,19 @@ SPECIAL_REGISTERS = {
 
 def compiled(module, name, cache):
     """The C function `launch` of grid.h, for this kernel."""
-    source = program(module, name)
-    library = cache / f"{hashlib.sha256((COMPILER + source).encode()).hexdigest()}.so"
-    if not library.exists():
+    # PyDLL keeps Python's lock, so launches never overlap.
+    return ctypes.PyDLL(library(program(module, name), cache)).launch
+
+
+def library(source, cache):
+    """The path of this C program, compiled."""
+    file = cache / f"{hashlib.sha256((COMPILER + source).encode()).hexdigest()}.so"
+    if not file.exists():
         cache.mkdir(exist_ok=True)
-        unfinished = library.with_suffix(f".{os.getpid()}")  # another process may want it too
+        unfinished = file.with_suffix(f".{os.getpid()}")  # another process may want it too
         subprocess.run([*COMPILER.split(), "-o", unfinished], input=source, text=True, check=True)
-        unfinished.replace(library)
-    return ctypes.PyDLL(library).launch  # it keeps Python's lock, so launches never overlap
+        unfinished.replace(file)
+    return str(file)
 
 
 def program(module, name):

@@ -7,9 +7,12 @@ import ctypes
 import math
 import sys
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+
+from tests.software_gpu import kernels
 
 BY_LETTER = {"s": np.float32, "d": np.float64, "c": np.complex64, "z": np.complex128}
 BY_CUDA_TYPE = {0: np.float32, 1: np.float64, 4: np.complex64, 5: np.complex128}
@@ -142,14 +145,47 @@ def argsort(dtype, order, data, keys, shape, descending=False):
     array_at(order, values.shape, np.intp)[...] = values.argsort(kind="stable")
 
 
+def _offer_cublas_itself(device):
+    """Whoever loads cuBLAS by name is given cublas.c, which hands each product back to us."""
+    from cuda import pathfinder
+
+    def product(*arguments):
+        arguments, scalars = list(arguments), []
+        for place in 6, 15:  # α and β are read at once, even in a capture
+            scalars.append(array_at(arguments[place], (1,), BY_CUDA_TYPE[arguments[8]]).copy())
+            arguments[place] = scalars[-1].ctypes.data
+        try:
+            device.submit(lambda: (gemm_strided(*arguments), scalars))
+        except ValueError:
+            return 7  # CUBLAS_STATUS_INVALID_VALUE
+        return 0
+
+    number, address = ctypes.c_int, ctypes.c_void_p
+    matrix = address, number, number, ctypes.c_longlong
+    types = address, *[number] * 5, address, *matrix * 2, address, *matrix, *[number] * 3
+    callback, load = ctypes.CFUNCTYPE(number, *types)(product), pathfinder.load_nvidia_dynamic_lib
+
+    def load_ours(name):
+        if name != "cublas":
+            return load(name)
+        file = kernels.library(
+            Path(__file__).with_name("cublas.c").read_text("utf-8"), device.cache
+        )
+        address.in_dll(ctypes.CDLL(file), "product").value = ctypes.cast(callback, address).value
+        return SimpleNamespace(abs_path=file)
+
+    pathfinder.load_nvidia_dynamic_lib = load_ours
+
+
 def connect(device):
     """CuPy imports the first two libraries when it needs them, and will find these."""
     from cupy_backends.cuda import libs
 
     def launched(function, *first):
         def call(*arguments):
-            device.count("launches")
-            function(*first, *arguments)
+            if device.capture is not None:
+                raise NotImplementedError("CuPy calls no such library during a capture.")
+            device.submit(partial(function, *first, *arguments))
 
         return call
 
@@ -176,6 +212,7 @@ def connect(device):
         library = sys.modules[f"{libs.__name__}.{name}"] = SimpleNamespace(**contents)
         setattr(libs, name, library)
 
+    _offer_cublas_itself(device)
     from cupy.cuda import thrust
 
     thrust.sort, thrust.argsort = launched(sort), launched(argsort)

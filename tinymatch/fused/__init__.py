@@ -12,12 +12,15 @@ Each .cu file has a .py file of the same name that launches it. Read them in thi
     launch       compiling, and passing arguments safely
     encoders     Conv-4 and ResNet-12 from those pieces
     swap         `fuse`, which puts all this into a built model
+    replay       a whole pass as one launch, and when that is safe
+    products     the matrix products of such a pass
     comparisons  each piece beside the textbook's
     self_check   what must pass on a device before the kernels are used
 """
 
 from tinymatch.fused.images import can_load, load_images
+from tinymatch.fused.replay import Replay
 from tinymatch.fused.self_check import is_trusted
 from tinymatch.fused.swap import fuse
 
-__all__ = ["can_load", "fuse", "is_trusted", "load_images"]
+__all__ = ["Replay", "can_load", "fuse", "is_trusted", "load_images"]

@@ -1,13 +1,13 @@
-"""Adam and SGD on the fused engine's kernels, which take a step in one launch."""
+"""The fused engine's optimisers. Adam and SGD take a step in one launch, and Muon in a few."""
 
 from functools import cached_property
 
 import numpy as np
 
 from tinymatch.backend import Array
-from tinymatch.fused import update
+from tinymatch.fused import Replay, update
 from tinymatch.shortcuts import is_unchanged
-from tinymatch.training.optimisers import SGD, Adam, Optimiser
+from tinymatch.training.optimisers import SGD, Adam, Muon, Optimiser, orthogonalise
 
 
 class KernelOptimiser(Optimiser):
@@ -46,3 +46,14 @@ class KernelAdam(KernelOptimiser, Adam):
         self.updates += 1
         arrays = self.values, self.grads, self.memory["mean"], self.memory["square"]
         return update.adam_step(*arrays, rate, (self.beta1, self.beta2), self.updates, self.eps)
+
+
+class ReplayedMuon(KernelOptimiser, Muon):
+    def orthogonalise(self, matrix: Array) -> Array:
+        if not is_unchanged(super(), "orthogonalise"):
+            return super().orthogonalise(matrix)
+        return self._replay(orthogonalise, matrix)
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self.xp)

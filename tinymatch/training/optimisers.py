@@ -146,8 +146,11 @@ class Muon(Adam):
                 ahead = self.beta1 * self.memory["mean"][span] + (1 - self.beta1) * self.grads[span]
                 matrix = ahead.reshape(-1, p.value.shape[3])
                 size = 0.4 * max(matrix.shape) ** 0.5  # for elements of about 0.4
-                direction[span] = size * orthogonalise(matrix).ravel()
+                direction[span] = size * self.orthogonalise(matrix).ravel()
         return direction
+
+    def orthogonalise(self, matrix: Array) -> Array:
+        return orthogonalise(matrix)
 
 
 def orthogonalise(g: Array) -> Array:

@@ -1,5 +1,6 @@
 """One training step: draw an episode, run it forward and backward, and update."""
 
+import operator
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -15,14 +16,13 @@ from tinymatch import backend, fused
 from tinymatch.backend import Array
 from tinymatch.engines import cores_for, is_fast, is_fused, on_engine
 from tinymatch.errors import TinymatchError, if_out_of_memory
-from tinymatch.layers import Backward
 from tinymatch.models import Matching, Model, Prototypes, all_pairs_loss, classification_loss
 from tinymatch.recipes import Config
 from tinymatch.recipes.datasets import augmentation_of
 from tinymatch.shortcuts import is_unchanged
 from tinymatch.training.fast_adam import FastAdam
 from tinymatch.training.first_statistics import start_statistics
-from tinymatch.training.kernel_optimisers import KernelAdam, KernelSGD
+from tinymatch.training.kernel_optimisers import KernelAdam, KernelSGD, ReplayedMuon
 from tinymatch.training.optimisers import SGD, Adam, Muon
 from tinymatch.training.schedules import cotraining_chance, learning_rate
 
@@ -59,13 +59,16 @@ class Trainer:
             algorithms["adam"] = FastAdam
         self._fused = is_fused(config.run.engine, self.xp)
         if self._fused:
-            algorithms |= {"adam": KernelAdam, "sgd": KernelSGD}
+            algorithms |= {"adam": KernelAdam, "sgd": KernelSGD, "muon": ReplayedMuon}
         algorithm = algorithms[config.optimiser.algorithm]
         self.optimiser = algorithm(model.parameters().values(), config.optimiser.momentum)
         self.auxiliary_optimiser = self.optimiser
         if config.optimiser.separate and config.model.cotraining:
             decayed = model.encoder.parameters().values()
             self.auxiliary_optimiser = self.optimiser.with_own_memory(decayed)
+        self._run: Callable[..., Array] = operator.call
+        if self._fused:
+            self._run = fused.Replay(self.xp, self.model)
         self.steps_done = self.images_seen = 0
         if config.run.steps:
             start_statistics(model, self._first_pass)
@@ -143,9 +146,7 @@ class Trainer:
         settings, run, xp = self.config.optimiser, self.config.run, self.xp
         with cores_for(self.model, run.engine), backend.tf32(xp) if run.tf32 else nullcontext():
             for batch in sent_together(batches, xp):
-                loss, backward = self._loss(batch)
-                backward()
-                del backward  # This frees the activations before the next batch makes its own.
+                loss = self._both_passes(batch)
                 episodic = isinstance(batch.labels, Episode)
                 optimiser = self.optimiser if episodic else self.auxiliary_optimiser
                 if settings.weight_decay:
@@ -159,19 +160,33 @@ class Trainer:
         self.steps_done += 1
         return loss
 
-    def _loss(self, batch: Batch) -> tuple[Array, Backward]:
+    def _both_passes(self, batch: Batch) -> Array:
+        """The batch's loss. Its gradient is left in the parameters."""
         model, xp = self.model, self.xp
         items = batch.turns(self._load(batch), xp) if batch.turns else self._load(batch)
         if not isinstance(batch.labels, Episode):
-            return classification_loss(model.encoder, model.classifier, items, batch.labels)
-        loss = partial(all_pairs_loss, model) if self.config.episode.all_pairs else model.loss
-        return loss(filled(batch.labels, items, xp))
+            return self._run(_learn_classes, model, items, batch.labels)
+        episode = vars(filled(batch.labels, items, xp)).values()
+        return self._run(_learn_episode, model, self.config.episode.all_pairs, *episode)
 
     def _load(self, batch: Batch) -> Array:
         if self._fused and fused.can_load(self.items, batch.indices, batch.distortions):
             return fused.load_images(self.items, batch.indices, batch.distortions)
         items = gather(self.items, batch.indices, self.xp)
         return batch.distortions(items, xp=self.xp) if batch.distortions else items
+
+
+def _learn_classes(model: Any, items: Array, labels: Array) -> Array:
+    loss, backward = classification_loss(model.encoder, model.classifier, items, labels)
+    backward()
+    return loss
+
+
+def _learn_episode(model: Any, all_pairs: bool, *fields: Any) -> Array:
+    episode = Episode(*fields)
+    loss, backward = all_pairs_loss(model, episode) if all_pairs else model.loss(episode)
+    backward()
+    return loss
 
 
 def _check(model: Model, dataset: Dataset[Any], config: Config) -> None:
