@@ -203,3 +203,37 @@ def test_the_stored_kinds_give_what_they_always_gave(glyphs):
         np.count_nonzero(Preprocessing(k)(p) > 127) for k in ("drawing", "marker") for p in pages
     ]
     assert ink == [80, 79, 74, 79, 77, 79]
+
+
+def test_strokes_that_a_marker_has_run_into_one_blot_are_drawn_again():
+    """A gate of three bars, with a tail. No paper shows between the bars."""
+    path = np.ones((220, 200), bool)
+    path[60:180, 60] = path[60:125, 130] = False
+    path[[60, 92, 124], 60:130] = False
+    fine, thick = (Image.fromarray(ndimage.distance_transform_edt(path) > r) for r in (2, 17))
+    assert ndimage.label(np.asarray(thick))[1] == 1
+    ink = [prepare(picture) > 127 for picture in (fine, thick)]
+    assert ink[1].sum() < 1.2 * ink[0].sum()
+    assert not (ink[0] & ~ndimage.binary_dilation(ink[1], iterations=2)).any()
+
+
+@pytest.mark.parametrize("shape", ["ellipse", "rounded", "star", "arrow", "heart", "moon"])
+def test_a_coloured_in_shape_is_not_taken_for_a_markers_blot(shape):
+    picture = Image.new("L", (300, 300), 255)
+    draw, turn = ImageDraw.Draw(picture), np.linspace(0, 2 * np.pi, 200)
+    if shape == "ellipse":
+        draw.ellipse((30, 90, 270, 210), fill=0)
+    elif shape == "rounded":
+        draw.rounded_rectangle((40, 70, 260, 230), 35, fill=0)
+    elif shape == "star":
+        points = np.tile([130, 70], 5) * np.exp(2j * np.pi * np.arange(10) / 10) + 150 + 150j
+        draw.polygon([(p.real, p.imag) for p in points], fill=0)
+    elif shape == "arrow":
+        draw.polygon([30, 105, 150, 105, 150, 40, 270, 150, 150, 260, 150, 195, 30, 195], fill=0)
+    elif shape == "heart":
+        down = sum(a * np.cos(k * turn) for k, a in enumerate((0, -13, 5, 2, 1)))
+        draw.polygon([*zip(150 + 112 * np.sin(turn) ** 3, 140 + 7 * down, strict=True)], fill=0)
+    else:
+        draw.ellipse((30, 30, 270, 270), fill=0)
+        draw.ellipse((160, 60, 340, 240), fill=255)
+    np.testing.assert_array_equal(Preprocessing("drawing")(picture), prepare(picture))
