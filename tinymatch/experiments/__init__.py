@@ -18,6 +18,7 @@ TABLES = {
     "fc100": fc100.table,
     "scaling": scaling.table,
     "tadam": tadam.table,
+    "tadam-paper": tadam.paper_table,
     "words": words.table,
     "variants-cards": variants.cards_table,
     "variants-words": variants.words_table,

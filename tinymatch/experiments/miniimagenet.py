@@ -54,6 +54,7 @@ def table() -> Table:
             "Squared Euclidean distance with a learned α, trained 10-way 5-shot, with Muon and no "
             "last ReLU.",
         ),
+        Row("best", "Our best recipe", preset("miniimagenet", "best"), measure),
     )
     return Table(
         "miniimagenet",

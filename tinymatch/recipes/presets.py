@@ -42,6 +42,10 @@ _PHOTOGRAPHS: Settings = dict(
     head="prototypes", way=10, shot=5, queries=5, flip=True, algorithm="muon", shrink=0.05,
     test_shot=5, steps=2000, eval_every=500, preprocessing="colour",
 )
+_CLASSIFYING: Settings = _PHOTOGRAPHS | dict(  # no episodes, however long it is run
+    pretrain_steps=10**9, auxiliary_batch=128, auxiliary_turns=True, rate=0.01, shrink=0.1,
+    eval_every=1000, val_episodes=1000,
+)
 _TADAM_PAPER: Settings = MODELS["tadam"] | dict(
     encoder="resnet12", scale=7.5, learn_scale=False, way=5, algorithm="sgd", rate=0.1,
     schedule="drops", warmup=0, weight_decay=5e-4, clip=1, clip_each=True, separate=True,
@@ -79,10 +83,8 @@ PRESETS: dict[str, dict[str, Settings]] = {
     },
     "fc100": {
         "default": _PHOTOGRAPHS | dict(size=32),
-        "best": _PHOTOGRAPHS | dict(  # no episodes: plain classification, however long it is run
-            size=32, width=48, growth=2, last_relu=False, shift=2, rate=0.01, shrink=0.1,
-            pretrain_steps=10**9, auxiliary_batch=128, auxiliary_turns=True, steps=6000,
-            eval_every=1000, val_episodes=1000,
+        "best": _CLASSIFYING | dict(
+            size=32, width=48, growth=2, last_relu=False, shift=2, steps=6000,
         ),
         **_tadam_paper(size=32, steps=10_000, drop_gap=2500 / 10_000),
     },
@@ -91,6 +93,9 @@ PRESETS: dict[str, dict[str, Settings]] = {
         "paper-matching": PAPER_MATCHING | dict(  # at 48×48, FCE has 9 million weights and not 72
             preprocessing="colour", size=48, flip=True, shift=3, way=20, queries=4, rate=3e-3,
             steps=2000, eval_every=500, val_episodes=500,
+        ),
+        "best": _CLASSIFYING | dict(
+            size=40, encoder="resnet12", width=32, shift=3, steps=11_000,
         ),
         **_tadam_paper(size=84, steps=30_000, drop_gap=2500 / 30_000),
     },
