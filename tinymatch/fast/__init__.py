@@ -13,6 +13,8 @@ One trick a file. Read them in this order:
     block       a whole Conv-4 block in two sweeps
     first_block batch statistics without looking at the convolution's output
     conv4       the fused Conv-4
+    residual    a whole residual block in four sweeps
+    residual_inference  several such blocks in one
     resnet      the fused ResNet-12
     lstm        an LSTM whose loop holds only what must wait for the step before
     transformer a vision transformer's inference, in place

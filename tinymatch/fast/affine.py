@@ -27,7 +27,8 @@ def pixel_sums(d: Array, y: Array) -> Array:
     """Σ d and Σ d·y over the pixels of chunks (height, width, n, c): (2, n, c), in float64."""
     height, width, n, channels = d.shape
     d, y = d.reshape(height * width, -1), y.reshape(height * width, -1)
-    sums = np.ones(len(d), d.dtype) @ d, np.einsum("ij,ij->j", d, y)  # ones @ d beats d.sum(0)
+    # A product with ones beats d.sum(0). For so short a result, @ would keep Python's lock.
+    sums = np.dot(np.ones(len(d), d.dtype), d), np.einsum("ij,ij->j", d, y)
     return np.array(sums, np.float64).reshape(2, n, channels)
 
 

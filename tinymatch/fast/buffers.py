@@ -25,6 +25,8 @@ CACHE_LINE = 64
 # By size in bytes, then by the thread that had the block last: its core may still have it in cache.
 _idle: defaultdict[int, dict[int, list[memoryview]]] = defaultdict(dict)
 _lent: dict[int, tuple[object, list[memoryview], memoryview]] = {}
+# What was made from an object, and may be wanted again while that object lives.
+kept: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 
 
 def empty(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -81,6 +83,7 @@ def copy(x: Array, dtype: Any = None) -> Array:
 
 def release_buffers() -> None:
     """Give back the memory that the fast engine keeps between steps."""
+    kept.clear()
     for by_thread in list(_idle.values()):
         for idle in list(by_thread.values()):
             idle.clear()

@@ -6,8 +6,7 @@ does in block.py. Chunks must meet for each batch norm (|), and do all else whil
     forward     convolve 1, shortcut | swish, convolve 2 | swish, convolve 3 | add, swish, pool
     backward    unpool, swish | convolve 3, shortcut, swish | convolve 2, swish | convolve 1
 
-In evaluation there are no statistics to wait for, and the forward pass is one sweep. A hidden
-unit's output is not kept: the backward pass makes it again, and its swish's slope with it.
+A hidden unit's output is not kept: the backward pass makes it again, and its swish's slope with it.
 """
 
 from collections.abc import Callable, Sequence
@@ -79,6 +78,12 @@ class _Unit:
         return send
 
 
+def block_chunks(block: ResidualBlock, x: Array) -> list[slice]:
+    weight = block.units[1].conv.weight.value
+    thin = weight.shape[3] < WIDE  # short calls make threads wait for Python's lock
+    return convolution_chunks(weight, x, larger=3 if thin else 1)
+
+
 def residual_block(
     x: Array,
     block: ResidualBlock,
@@ -86,16 +91,14 @@ def residual_block(
     *,
     pooled: bool,
     training: bool,
-    remember: bool,
     need_dx: bool,
 ) -> tuple[Array, Backward]:
-    """The block on x (height, width, n, inputs). Its backward pass needs `remember`."""
-    first, second, third, shortcut = units = [
+    """The block on x (height, width, n, inputs)."""
+    first, second, third, shortcut = [
         _Unit(unit, films[k] if films and k < 3 else None, bool(films), x)
         for k, unit in enumerate([*block.units, block.shortcut])
     ]
-    thin = len(second.norm.gamma.value) < WIDE  # short calls make threads wait for Python's lock
-    parts = convolution_chunks(second.weight.value, x, larger=3 if thin else 1)
+    parts = block_chunks(block, x)
     sides = [-(-side // 2) if pooled else side for side in x.shape[:2]]
     out = buffers.empty((*sides, x.shape[2], len(third.norm.gamma.value)), x.dtype)
     last: dict[int, tuple[Array, Winners | None]] = {}  # the last swish's slope, and the pool's
@@ -106,19 +109,18 @@ def residual_block(
 
     def pass_on(before: _Unit, unit: _Unit, chunk: slice) -> None:
         u = before.negated(chunk)
-        t = _denominator(u)
-        if remember and t.shape[3] < WIDE:
+        t = denominator(u)
+        if t.shape[3] < WIDE:
             before.t[chunk.start] = t
         unit.convolve(chunk, np.divide(u, t, out=u), training)
 
     def leave(chunk: slice) -> None:
         u = third.negated(chunk)
         u += shortcut.negated(chunk)
-        t = _denominator(u)
+        t = denominator(u)
         a = np.divide(u, t, out=u if pooled else out[:, :, chunk])
-        winners = pool(_padded(a), out[:, :, chunk], remember=remember) if pooled else None
-        if remember:
-            last[chunk.start] = _slope(a, t, out=buffers.empty_like(t)), winners
+        winners = pool(padded(a), out[:, :, chunk]) if pooled else None
+        last[chunk.start] = _slope(a, t, out=buffers.empty_like(t)), winners
 
     sweeps: list[tuple[Callable[[slice], None], list[_Unit]]] = [
         (enter, [first, shortcut]),
@@ -126,26 +128,13 @@ def residual_block(
         (partial(pass_on, second, third), [third]),
         (leave, []),
     ]
-
-    def all_sweeps(chunk: slice) -> None:
-        for sweep, _ in sweeps:
-            sweep(chunk)
-        for unit in () if remember else units:
-            del unit.y[chunk.start]
-
-    if training:
-        for sweep, convolving in sweeps:
-            for unit in convolving:
-                unit.prepare()
-            parallel(sweep, parts)
-            for unit in convolving:
-                unit.filter = None
-                unit.settle(training)
-    else:
-        parallel(_Unit.prepare, units, numbers=4 * third.weight.value.size)
-        for unit in units:
+    for sweep, convolving in sweeps:
+        for unit in convolving:
+            unit.prepare()
+        parallel(sweep, parts)
+        for unit in convolving:
+            unit.filter = None
             unit.settle(training)
-        parallel(all_sweeps, parts)
 
     def backward(dout: Array) -> Array:
         dx = buffers.empty_like(x)
@@ -161,7 +150,7 @@ def residual_block(
 
         def pass_back(send: Callable[..., Array], before: _Unit, chunk: slice) -> Array:
             a = before.negated(chunk)
-            t = before.t[chunk.start] if before.t else _denominator(a)
+            t = before.t[chunk.start] if before.t else denominator(a)
             a /= t
             dz = buffers.empty_like(a)
             dweight = send(chunk, a, dz)
@@ -191,7 +180,7 @@ def residual_block(
     return out, backward
 
 
-def _denominator(u: Array) -> Array:
+def denominator(u: Array) -> Array:
     """t = −1 − eᵘ, where u = −z. Then σ(z) = −1 / t, and swish(z) = u / t."""
     with np.errstate(over="ignore"):  # ∞ is the right answer: it makes σ zero
         t = np.exp(u, out=buffers.empty_like(u))  # twice as fast as the tanh of layers/
@@ -205,10 +194,14 @@ def _slope(a: Array, t: Array, out: Array) -> Array:
     return np.add(out, a, out=out)
 
 
-def _padded(a: Array) -> Array:
+def padded(a: Array) -> Array:
     """With even sides, as max_pool(ceil=True) needs."""
     odd = [(0, side % 2) for side in a.shape[:2]]
-    return np.pad(a, (*odd, (0, 0), (0, 0)), constant_values=-np.inf) if np.any(odd) else a
+    return (
+        np.pad(a, (*odd, (0, 0), (0, 0)), constant_values=-np.inf)
+        if len(a) % 2 or a.shape[1] % 2
+        else a
+    )
 
 
 def _in_order(by_chunk: dict[int, Array]) -> list[Array]:

@@ -6,6 +6,7 @@ from functools import partial
 from tinymatch.backend import Array
 from tinymatch.fast.chunks import to_images_first, to_pixels_first
 from tinymatch.fast.residual import residual_block
+from tinymatch.fast.residual_inference import infer_blocks
 from tinymatch.fast.threads import one_blas_thread
 from tinymatch.layers import Backward, Film, Sequential, global_average_pool
 from tinymatch.models.resnet import ResNet12
@@ -21,7 +22,7 @@ class FusedResNet12(ResNet12):
         self, x: Array, films: Sequence[Film] | None = None, training: bool = False
     ) -> tuple[Array, Backward]:
         x = to_pixels_first(x, self.blocks[0].shortcut.conv.weight.value)
-        maps, chain_backward = self._fused_chain(films, training, remember=True)(x)
+        maps, chain_backward = self._fused_chain(films, training)(x)
         y, average_backward = global_average_pool(maps.transpose(2, 0, 1, 3))
 
         @one_blas_thread()
@@ -34,13 +35,11 @@ class FusedResNet12(ResNet12):
     @one_blas_thread()
     def infer(self, x: Array, films: Sequence[Film] | None = None) -> Array:
         x = to_pixels_first(x, self.blocks[0].shortcut.conv.weight.value)
-        return self._fused_chain(films, training=False, remember=False).infer(x).mean(axis=(0, 1))
+        return infer_blocks(x, self.blocks, films).mean(axis=(0, 1))
 
-    def _fused_chain(
-        self, films: Sequence[Film] | None, training: bool, remember: bool
-    ) -> Sequential:
+    def _fused_chain(self, films: Sequence[Film] | None, training: bool) -> Sequential:
         """Everything before the average pool, pixels first."""
-        chain, fused = Sequential(), partial(residual_block, training=training, remember=remember)
+        chain, fused = Sequential(), partial(residual_block, training=training)
         for k, block in enumerate(self.blocks):
             own, need_dx = films[3 * k : 3 * k + 3] if films else None, k > 0 or self.input_gradient
             chain.steps.append(

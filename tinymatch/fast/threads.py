@@ -64,10 +64,10 @@ def parallel(
         np.setbufsize(UFUNC_BUFFER)
         helpers = [
             _workers().submit(contextvars.copy_context().run, take_jobs, own)
-            for own in range(1, threads)
+            for own in range(threads - 1)
         ]
         try:
-            take_jobs(0)
+            take_jobs(threads - 1)  # This thread starts first, and the last run is the longest.
         finally:
             for queue in queues:
                 queue.clear()  # after an error or Ctrl-C, start no more

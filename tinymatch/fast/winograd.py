@@ -12,9 +12,12 @@ transforms act on each channel alone, so they cost little beside it.
 """
 
 import functools
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tinymatch.backend import Array
 from tinymatch.fast import buffers
@@ -39,19 +42,32 @@ class Tiling:
         self.G = self._evaluation(3).astype(dtype)
         self.At, self.Gt = self.A.T.copy(), self.G.T.copy()
         self.Bt = np.linalg.inv(self._evaluation(self.a)).T.astype(dtype, order="C")
-        self.overlaps = [[self._overlap(k, margin) for k in range(self.tiles)] for margin in (0, 1)]
+        self.runs = [list(self._runs(margin)) for margin in (0, 1)]
 
     def _evaluation(self, terms: int) -> Array:
         """The (a, terms) matrix from a polynomial's coefficients to its values at the points."""
         finite = np.vander(POINTS[: self.a - 1], terms, increasing=True)
         return np.vstack([finite, np.eye(terms)[-1]])  # at ∞, only the highest term counts
 
-    def _overlap(self, tile: int, margin: int) -> tuple[slice, slice]:
-        """The part of a tile and its margin that lies in the image: where in each of the two."""
-        first = tile * self.m - margin
-        start = max(first, 0)
-        stop = min(first + self.m + 2 * margin, self.size if margin else self.outputs)
-        return slice(start - first, stop - first), slice(start, stop)
+    def _runs(self, margin: int) -> Iterator[tuple[slice, slice]]:
+        """Neighbouring tiles that one product can serve, and their part that lies in the image."""
+        end = self.size if margin else self.outputs
+
+        def inside(tile: int) -> slice:
+            first = tile * self.m - margin
+            return slice(max(-first, 0), min(self.m + 2 * margin, end - first))
+
+        for kept, alike in groupby(range(self.tiles), inside):
+            tiles = list(alike)
+            yield slice(tiles[0], tiles[-1] + 1), kept
+
+    def windows(self, x: Array, tiles: slice, kept: slice, margin: int) -> Array:
+        """Those parts of x (width, height, numbers), as a view (tiles, width, kept, numbers)."""
+        start, count = tiles.start * self.m - margin, tiles.stop - tiles.start
+        first = x[None, :, start + kept.start : start + kept.stop]
+        if count == 1:
+            return first
+        return as_strided(first, (count, *first.shape[1:]), (self.m * x.strides[1], *x.strides))
 
 
 tiling = functools.lru_cache(maxsize=256)(Tiling)
@@ -106,8 +122,8 @@ class Winograd:
 
         y_half = y_half.reshape(down.a, -1, down.tiles, y[0, 0].size)[:, : across.outputs]
         y_half, y = y_half.transpose(2, 1, 0, 3), _columns(y)[: across.outputs]
-        for tile, (kept, pixels) in enumerate(down.overlaps[0]):
-            np.matmul(down.At[kept], y_half[tile], out=y[:, pixels])
+        for run, kept in down.runs[0]:
+            np.matmul(down.At[kept], y_half[run], out=down.windows(y, run, kept, margin=0))
         if dy is None:
             return None
         return _product(down.Gt, dg_half.reshape(down.a, -1)).reshape(self.shape)
@@ -119,10 +135,11 @@ class Winograd:
         width, _, length = x.shape
         padded_width = across.tiles * across.m + 2 * margin
         out = buffers.empty((down.a, padded_width, down.tiles, length), x.dtype)
-        out[:, :margin] = out[:, margin + width :] = 0
+        if padded_width > width:
+            out[:, :margin] = out[:, margin + width :] = 0
         inside = out[:, margin : margin + width].transpose(2, 1, 0, 3)
-        for tile, (kept, pixels) in enumerate(down.overlaps[margin]):
-            np.matmul(matrix[:, kept], x[:, pixels], out=inside[tile])  # padding would add zeros
+        for run, kept in down.runs[margin]:  # padding would add zeros
+            np.matmul(matrix[:, kept], down.windows(x, run, kept, margin), out=inside[run])
         point, column, _, number = out.strides
         shape = (down.a, across.tiles, across.m + 2 * margin, down.tiles * length)
         return np.ndarray(shape, x.dtype, out, 0, (point, across.m * column, column, number))
