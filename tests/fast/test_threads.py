@@ -18,15 +18,14 @@ from tinymatch.fast import accelerate, buffers, one_blas_thread, threads
 @pytest.fixture
 def use_cores(monkeypatch):
     """Pretend to have this many cores, and share out even the lightest work."""
-    with ThreadPoolExecutor(8) as workers:
-        monkeypatch.setattr(threads, "_workers", lambda: workers)
-        monkeypatch.setattr(threads, "FEW_NUMBERS", 0)
-        yield lambda count: monkeypatch.setattr(threads, "cores", lambda: count)
+    monkeypatch.setattr(threads, "FEW_NUMBERS", 0)
+    return lambda count: monkeypatch.setattr(threads, "cores", lambda: count)
 
 
 @pytest.fixture
 def blas_threads():
     """Sets BLAS to three threads, and gives a function that reads the setting."""
+    threads._blas.cache_clear()  # An earlier test may have loaded SciPy, which has its own BLAS.
     blas = ThreadpoolController().select(user_api="blas")
     if not blas.info():
         pytest.skip("this BLAS has no thread setting")
@@ -39,6 +38,7 @@ def test_the_same_bits_whatever_the_cores_and_timing(
     engines, rng, use_cores, monkeypatch, kind, width, n
 ):
     encoder, x = kind(1, rng, width), rng.random((n, 28, 28, 1), np.float32)
+    monkeypatch.setattr("tinymatch.fast.conv.TILES", 30)  # so that there are chunks for five cores
     empty, delays, seen = buffers.empty, random.Random(0), set()
 
     def dawdle(shape, dtype):

@@ -39,11 +39,11 @@ def long_rows(values: Array, like: Array) -> Array:
 
 def statistics(ys: Sequence[Array], sums: Sequence[Array]) -> Statistics:
     """The batch's statistics, from its chunks and the `pixel_sums(y, y)` of each."""
-    samples = sum(y[..., 0].size for y in ys)
+    samples = sum(y.size // y.shape[3] for y in ys)
     mean, square = np.concatenate(sums, axis=1).sum(axis=1) / samples
     variance = square - mean**2
     # That subtraction loses digits where the mean dwarfs the spread. There, centre and look again.
-    for c in np.flatnonzero(mean**2 > 64 * variance):
+    for c in (square > 65 * variance).nonzero()[0]:
         variance[c] = sum(np.square(y[..., c] - mean[c]).sum() for y in ys) / samples
     return Statistics(mean, variance, samples)
 
@@ -94,8 +94,8 @@ class Affine:
         share = -gamma.value / self.sigma * (1 / self.batch.samples if self.batch else 0)
         slope = share * dgamma / self.sigma
         offset = share * dbeta - slope * self.mean
-        rows = (len(d), 1)
-        return np.tile(slope.astype(self.dtype), rows), np.tile(offset.astype(self.dtype), rows)
+        slope, offset = np.array([[slope], [offset]], self.dtype).repeat(len(d), axis=1)
+        return slope, offset
 
 
 def signs(norm: BatchNorm, film: Film | None, images: int) -> Array | None:

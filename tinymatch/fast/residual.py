@@ -6,11 +6,12 @@ does in block.py. Chunks must meet for each batch norm (|), and do all else whil
     forward     convolve 1, shortcut | swish, convolve 2 | swish, convolve 3 | add, swish, pool
     backward    unpool, swish | convolve 3, shortcut, swish | convolve 2, swish | convolve 1
 
-A hidden unit's output is not kept: the backward pass makes it again, and its swish's slope with it.
+A wide unit's output is not kept: the backward pass makes it again.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,10 @@ class _Unit:
         self.weight, self.film, self.like = unit.conv.weight, film, like
         self.norm = unit.conditioned_norm if conditioned else unit.norm
         self.y: dict[int, Array] = {}
-        self.t: dict[int, Array] = {}
+        self.swished: dict[int, tuple[Array, Array]] = {}
         self.dz: dict[int, Array] = {}
         self.sums: dict[int, Array] = {}
+        self.dweights: dict[int, Array] = {}
         self.filter: Any = None  # transformed, it is four times the weights: it is held briefly
 
     def prepare(self) -> None:
@@ -52,6 +54,7 @@ class _Unit:
     def settle(self, training: bool) -> None:
         batch = statistics(_in_order(self.y), _in_order(self.sums)) if training else None
         self.affine = Affine(self.norm, self.film, self.like.shape[2], batch, self.like.dtype)
+        self.filter = None
 
     def negated(self, chunk: slice) -> Array:
         """−z, where z = scale · y + shift. Swish wants e⁻ᶻ, and here the sign costs nothing."""
@@ -59,23 +62,40 @@ class _Unit:
         u = np.multiply(y, long_rows(-self.affine.scale[chunk], y), out=buffers.empty_like(y))
         return np.subtract(u, long_rows(self.affine.shift[chunk], y), out=u)
 
+    def swish(self, chunk: slice) -> tuple[Array, Array]:
+        """swish(z), and its `denominator`."""
+        if chunk.start in self.swished:
+            return self.swished[chunk.start]
+        u = self.negated(chunk)
+        t = denominator(u)
+        u /= t
+        if u.shape[3] < WIDE:
+            self.swished[chunk.start] = u, t
+        return u, t
+
     def receive(self, chunk: slice, dz: Array) -> None:
         self.dz[chunk.start], self.sums[chunk.start] = dz, pixel_sums(dz, self.y[chunk.start])
 
-    def turn(self, need_dx: bool) -> Callable[[slice, Array, Array], Array]:
-        """Once every chunk is received: a function that fills a chunk's dx, and returns dweight."""
-        slope, offset = self.affine.backward(_in_order(self.sums))
-        convolve_backward = gradients(self.weight.value, self.like, need_dx)
+    def prepare_backward(self, need_dx: bool = True) -> None:
+        self.filter = gradients(self.weight.value, self.like, need_dx)
 
-        def send(chunk: slice, x: Array, dx: Array) -> Array:
-            # dy = scale · dz + slope · y + offset: see Affine.backward
-            y, dz = self.y[chunk.start], self.dz.pop(chunk.start)
-            dy = np.multiply(y, long_rows(slope[chunk], y), out=buffers.empty_like(y))
-            dy += long_rows(offset[chunk], y)
-            dy += np.multiply(dz, long_rows(self.affine.scale[chunk], y), out=buffers.empty_like(y))
-            return convolve_backward(x, dy, dx)
+    def turn(self) -> None:
+        """Once every chunk is received."""
+        self.slope, self.offset = self.affine.backward(_in_order(self.sums))
 
-        return send
+    def send(self, chunk: slice, x: Array, dx: Array, keep_dz: bool = False) -> None:
+        """Fill a chunk's dx, from dy = scale · dz + slope · y + offset: see `Affine.backward`."""
+        y, dz = self.y[chunk.start], self.dz.pop(chunk.start)
+        dy = np.multiply(y, long_rows(self.slope[chunk], y), out=buffers.empty_like(y))
+        dy += long_rows(self.offset[chunk], y)
+        scaled = buffers.empty_like(dz) if keep_dz else dz
+        dy += np.multiply(dz, long_rows(self.affine.scale[chunk], y), out=scaled)
+        self.dweights[chunk.start] = self.filter(x, dy, dx)
+
+    def finish(self) -> None:
+        """Once every chunk is sent."""
+        add_up(self.weight.grad, _in_order(self.dweights))
+        self.dweights, self.filter = {}, None
 
 
 def block_chunks(block: ResidualBlock, x: Array) -> list[slice]:
@@ -94,25 +114,25 @@ def residual_block(
     need_dx: bool,
 ) -> tuple[Array, Backward]:
     """The block on x (height, width, n, inputs)."""
-    first, second, third, shortcut = [
+    first, second, third, shortcut = (
         _Unit(unit, films[k] if films and k < 3 else None, bool(films), x)
         for k, unit in enumerate([*block.units, block.shortcut])
-    ]
+    )
     parts = block_chunks(block, x)
     sides = [-(-side // 2) if pooled else side for side in x.shape[:2]]
     out = buffers.empty((*sides, x.shape[2], len(third.norm.gamma.value)), x.dtype)
     last: dict[int, tuple[Array, Winners | None]] = {}  # the last swish's slope, and the pool's
+
+    def sweep(work: Callable[[slice], None], *chores: Callable[[], None]) -> None:
+        """The chores are for the thread that would otherwise wait."""
+        parallel(call, [*(partial(work, chunk) for chunk in parts), lambda: [*map(call, chores)]])
 
     def enter(chunk: slice) -> None:
         first.convolve(chunk, x[:, :, chunk], training)
         shortcut.convolve(chunk, x[:, :, chunk], training)
 
     def pass_on(before: _Unit, unit: _Unit, chunk: slice) -> None:
-        u = before.negated(chunk)
-        t = denominator(u)
-        if t.shape[3] < WIDE:
-            before.t[chunk.start] = t
-        unit.convolve(chunk, np.divide(u, t, out=u), training)
+        unit.convolve(chunk, before.swish(chunk)[0], training)
 
     def leave(chunk: slice) -> None:
         u = third.negated(chunk)
@@ -122,19 +142,15 @@ def residual_block(
         winners = pool(padded(a), out[:, :, chunk]) if pooled else None
         last[chunk.start] = _slope(a, t, out=buffers.empty_like(t)), winners
 
-    sweeps: list[tuple[Callable[[slice], None], list[_Unit]]] = [
-        (enter, [first, shortcut]),
-        (partial(pass_on, first, second), [second]),
-        (partial(pass_on, second, third), [third]),
-        (leave, []),
-    ]
-    for sweep, convolving in sweeps:
-        for unit in convolving:
-            unit.prepare()
-        parallel(sweep, parts)
-        for unit in convolving:
-            unit.filter = None
-            unit.settle(training)
+    first.prepare()
+    shortcut.prepare()
+    sweep(enter, second.prepare)
+    first.settle(training)
+    sweep(partial(pass_on, first, second), third.prepare, partial(shortcut.settle, training))
+    second.settle(training)
+    sweep(partial(pass_on, second, third))
+    third.settle(training)
+    sweep(leave)
 
     def backward(dout: Array) -> Array:
         dx = buffers.empty_like(x)
@@ -148,33 +164,31 @@ def residual_block(
             third.receive(chunk, dz)
             shortcut.receive(chunk, dz)
 
-        def pass_back(send: Callable[..., Array], before: _Unit, chunk: slice) -> Array:
-            a = before.negated(chunk)
-            t = before.t[chunk.start] if before.t else denominator(a)
-            a /= t
-            dz = buffers.empty_like(a)
-            dweight = send(chunk, a, dz)
+        def pass_back(unit: _Unit, before: _Unit, chunk: slice) -> None:
+            a, t = before.swish(chunk)
+            unit.send(chunk, a, dz := buffers.empty_like(a))
             dz *= _slope(a, t, out=buffers.empty_like(a))
             before.receive(chunk, dz)
-            return dweight
 
-        def both_ways(skip: Any, send: Any, chunk: slice) -> tuple[Array, Array]:
-            return skip(chunk, x[:, :, chunk], dx[:, :, chunk]), pass_back(send, second, chunk)
+        def both_ways(chunk: slice) -> None:
+            shortcut.send(chunk, x[:, :, chunk], dx[:, :, chunk], keep_dz=True)
+            pass_back(third, second, chunk)
 
-        def out_of_block(send: Callable[..., Array], chunk: slice) -> Array:
-            more = buffers.empty_like(dx[:, :, chunk])
-            dweight = send(chunk, x[:, :, chunk], more)
+        def out_of_block(chunk: slice) -> None:
+            first.send(chunk, x[:, :, chunk], more := buffers.empty_like(dx[:, :, chunk]))
             if need_dx:
                 dx[:, :, chunk] += more  # x went down both paths
-            return dweight
 
-        parallel(unpool_and_swish, parts)
-        pairs = parallel(partial(both_ways, shortcut.turn(need_dx), third.turn(True)), parts)
-        add_up(shortcut.weight.grad, [pair[0] for pair in pairs])
-        add_up(third.weight.grad, [pair[1] for pair in pairs])
-        del pairs
-        add_up(second.weight.grad, parallel(partial(pass_back, second.turn(True), first), parts))
-        add_up(first.weight.grad, parallel(partial(out_of_block, first.turn(need_dx)), parts))
+        sweep(unpool_and_swish, third.prepare_backward, partial(shortcut.prepare_backward, need_dx))
+        third.turn()
+        shortcut.turn()
+        sweep(both_ways, second.prepare_backward)
+        second.turn()
+        chores = third.finish, shortcut.finish, partial(first.prepare_backward, need_dx)
+        sweep(partial(pass_back, second, first), *chores)
+        first.turn()
+        sweep(out_of_block, second.finish)
+        first.finish()
         return dx if need_dx else None
 
     return out, backward

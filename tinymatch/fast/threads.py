@@ -12,9 +12,10 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import pairwise
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import numpy as np
@@ -60,20 +61,30 @@ def parallel(
                     break
                 results[index] = work(*job)
 
+    errors: list[BaseException] = []
+
+    def lend_a_hand(own: int, working: Any) -> None:
+        if working.acquire(blocking=False):  # or else the jobs were done before this thread woke
+            try:
+                take_jobs(own)
+            except BaseException as error:
+                errors.append(error)
+            working.release()
+
+    locks = [threading.Lock() for _ in range(threads - 1)]
     with one_blas_thread(), np.errstate():  # leaving errstate restores the buffer size too
         np.setbufsize(UFUNC_BUFFER)
-        helpers = [
-            _workers().submit(contextvars.copy_context().run, take_jobs, own)
-            for own in range(threads - 1)
-        ]
         try:
+            for own, lock in enumerate(locks):
+                _helper(own).put(partial(contextvars.copy_context().run, lend_a_hand, own, lock))
             take_jobs(threads - 1)  # This thread starts first, and the last run is the longest.
         finally:
             for queue in queues:
                 queue.clear()  # after an error or Ctrl-C, start no more
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+            for lock in locks:
+                lock.acquire()
+    if errors:
+        raise errors[0]
     return results
 
 
@@ -104,14 +115,23 @@ def _blas() -> Any:
 
 
 @functools.cache
-def _workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), "tinymatch")  # threads start only when needed
+def _helper(number: int) -> SimpleQueue[Callable[[], None]]:
+    """A thread that calls whatever is put here. A step wakes it a hundred times, and an executor's
+    futures would add a twelfth to a thin network's step."""
+    errands: SimpleQueue[Callable[[], None]] = SimpleQueue()
+
+    def serve() -> None:
+        while True:
+            errands.get()()
+
+    threading.Thread(target=serve, name=f"tinymatch_{number}", daemon=True).start()
+    return errands
 
 
 _lock, _limit, _holders = threading.Lock(), ExitStack(), 0
 
 if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
-    os.register_at_fork(after_in_child=_workers.cache_clear)
+    os.register_at_fork(after_in_child=_helper.cache_clear)
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )

@@ -7,6 +7,7 @@ from tinymatch.layers.base import Backward, Buffer, Layer, Parameter, constant, 
 from tinymatch.layers.batchnorm import BatchNorm
 from tinymatch.layers.bilstm import BiLSTM
 from tinymatch.layers.conv import Conv, im2col
+from tinymatch.layers.cosine_classifier import CosineClassifier
 from tinymatch.layers.dropout import Dropout
 from tinymatch.layers.embedding import Embedding, PositionSum
 from tinymatch.layers.film import Film
@@ -37,12 +38,12 @@ from tinymatch.layers.support_norm import SupportNorm
 from tinymatch.layers.token_linear import TokenLinear
 
 __all__ = [
-    "LSTM", "AttLSTM", "Backward", "BatchNorm", "BiLSTM", "Buffer", "Chain", "Conv", "Dropout",
-    "Embedding", "Film", "LSTMCell", "Layer", "LayerNorm", "LayerScale", "Linear", "Parameter",
-    "PatchEmbedding", "PositionSum", "Scale", "SelfAttention", "Sequential", "SupportNorm",
-    "TokenLinear", "attend", "attention_loss", "class_means", "constant", "cosine", "cut_patches",
-    "dot", "euclidean", "flatten", "gelu", "global_average_pool", "im2col", "in_mode",
-    "keep_nearest", "logsumexp", "lstm_gates", "max_pool", "normalise", "one_hot",
-    "one_sided_cosine", "read", "relu", "scaled_attention", "sigmoid", "softmax", "solve",
-    "squared_euclidean", "swish", "tanh",
+    "LSTM", "AttLSTM", "Backward", "BatchNorm", "BiLSTM", "Buffer", "Chain", "Conv",
+    "CosineClassifier", "Dropout", "Embedding", "Film", "LSTMCell", "Layer", "LayerNorm",
+    "LayerScale", "Linear", "Parameter", "PatchEmbedding", "PositionSum", "Scale", "SelfAttention",
+    "Sequential", "SupportNorm", "TokenLinear", "attend", "attention_loss", "class_means",
+    "constant", "cosine", "cut_patches", "dot", "euclidean", "flatten", "gelu",
+    "global_average_pool", "im2col", "in_mode", "keep_nearest", "logsumexp", "lstm_gates",
+    "max_pool", "normalise", "one_hot", "one_sided_cosine", "read", "relu", "scaled_attention",
+    "sigmoid", "softmax", "solve", "squared_euclidean", "swish", "tanh",
 ]  # fmt: skip

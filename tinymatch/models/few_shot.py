@@ -13,7 +13,7 @@ from typing import Any
 from data_tools import Episode
 from tinymatch import backend
 from tinymatch.backend import Array
-from tinymatch.layers import Backward, Layer, Linear, in_mode, one_hot
+from tinymatch.layers import Backward, Layer, in_mode, one_hot
 from tinymatch.models.heads import Matching
 from tinymatch.models.inputs import as_tasks
 from tinymatch.models.model import Embed, Model
@@ -26,7 +26,7 @@ from tinymatch.shortcuts import for_inference, shortcut
 class FewShotModel(Model):
     """An encoder and a head, by default a Matching Network's. TADAM adds two optional parts.
 
-    `task_network` conditions the encoder on each task's support set. `classifier` is the linear
+    `task_network` conditions the encoder on each task's support set. `classifier` is the
     head over all training classes that co-training and pre-training use; episodes ignore it.
     """
 
@@ -35,7 +35,7 @@ class FewShotModel(Model):
         encoder: Layer,
         head: Layer | None = None,
         task_network: TaskNetwork | None = None,
-        classifier: Linear | None = None,
+        classifier: Layer | None = None,
     ) -> None:
         self.encoder = encoder
         self.head: Any = head or Matching()

@@ -12,7 +12,7 @@ from typing import Any
 from data_tools import Episode
 from tinymatch import backend
 from tinymatch.backend import Array
-from tinymatch.layers import Backward, Layer, Linear, attention_loss, one_hot
+from tinymatch.layers import Backward, Layer, attention_loss, one_hot
 from tinymatch.models.inputs import as_tasks
 from tinymatch.models.task import Task, check_columns
 from tinymatch.models.task_network import TaskNetwork
@@ -26,7 +26,7 @@ class Model(Layer):
 
     encoder: Layer
     task_network: TaskNetwork | None = None
-    classifier: Linear | None = None
+    classifier: Layer | None = None
 
     def loss(self, episode: Episode, training: bool = True) -> tuple[Array, Backward]:
         """The mean of −log P(y | x, S) over the queries."""

@@ -84,8 +84,11 @@ def build_model(config: Config, dataset: Dataset[Any] | Inputs) -> Model:
                 "Co-training and pre-training need fixed classes, and this data set has none. "
                 "Use --set model.cotraining=false --set episode.pretrain_steps=0."
             )
-        turns = 4 if config.episode.auxiliary_turns else 1
-        model.classifier = Linear(d, turns * inputs.classes, rng)
+        classes = inputs.classes * (4 if config.episode.auxiliary_turns else 1)
+        alpha = settings.classifier_scale
+        model.classifier = (
+            layers.CosineClassifier(d, classes, rng, alpha) if alpha else Linear(d, classes, rng)
+        )
     return model
 
 

@@ -16,7 +16,7 @@ VERSION_1: dict[str, Any] = dict(
     learn_scale=True, support_context=False, query_context=False, concatenate=False, add_read=False,
     read_steps=3, conditioning=False, gain_penalty=0.01, cotraining=False, ridge_penalty=100.0,
     relation_width=64, inner_steps=2, inner_rate=0.2, first_order=False, depth=3, attention_heads=4,
-    patch=0, growth=1.0, inner_way=0,
+    patch=0, growth=1.0, inner_way=0, classifier_scale=0.0,
     # episode
     way=5, shot=1, queries=1, tasks=1, groups=0, all_pairs=False, pretrain_steps=0,
     auxiliary_batch=64, auxiliary_turns=False,
