@@ -1,7 +1,8 @@
-"""The bundled weights on two hard kinds of page, with five examples a class.
+"""The bundled weights on two hard kinds of page, with five examples a class, and on photographs.
 
     python -m benchmarks.drawings_hard registers --data mgr-birthdates/data/row_id/validation
     python -m benchmarks.drawings_hard marker --data FOLDER_WITH_OMNIGLOT
+    python -m benchmarks.drawings_hard photographs --data FOLDER_WITH_TRASHNETS_CLASSES
 
 The registers are scanned cells of Danish parish books (Cabello Piqueras et al. 2022), of which
 those with the numbers 1 to 9 are used. Develop on their train/ folder.
@@ -90,14 +91,28 @@ def marker(data: Path, kind: str, tasks: int) -> None:
         print(f"{pen}: {row.mean():.1%} right, {mean_and_interval(right[0] - row)} points lost")
 
 
+def photographs(data: Path, kind: str, tasks: int) -> None:
+    """How often a support set of photographs is refused, with a message that names the flag."""
+    files, rng = sorted(data.glob("*/*.jpg")), np.random.default_rng(0)
+    for size in 1, 2, 6, 12, 30:
+        refused = 0
+        for _ in range(tasks):
+            try:
+                Classifier().embed([files[k] for k in rng.choice(len(files), size, replace=False)])
+            except DataError as error:
+                refused += "--checkpoint photographs" in str(error)
+        print(f"sets of {size}: {refused} of {tasks} refused")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("benchmarks.drawings_hard", description=__doc__)
-    parser.add_argument("pages", choices=["registers", "marker"])
+    measures = {each.__name__: each for each in (registers, marker, photographs)}
+    parser.add_argument("pages", choices=measures)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--preprocessing", default="symbol")
     parser.add_argument("--tasks", type=int, default=20)
     args = parser.parse_args()
-    (registers if args.pages == "registers" else marker)(args.data, args.preprocessing, args.tasks)
+    measures[args.pages](args.data, args.preprocessing, args.tasks)
 
 
 if __name__ == "__main__":

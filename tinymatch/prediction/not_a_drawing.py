@@ -15,7 +15,7 @@ from data_tools.images import Picture, read_image
 
 # One picture is refused only when it is plain. Of several, the middle one tells more surely.
 PLAIN_ALONE, PLAIN_TOGETHER = 0.2, 0.15
-FEWEST, SAMPLE = 3, 7
+FEWEST, SAMPLE = 2, 7
 CURE = (
     "and the bundled weights are for drawn symbols. "
     'Use --checkpoint photographs, or Classifier("photographs") in Python.'
