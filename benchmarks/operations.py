@@ -26,21 +26,24 @@ ENGINES = "reference", "auto"
 
 
 def count(row: Row, engine: str = "auto", **changes: Any) -> dict[str, float]:
-    """The second step's counts, since the first also sends a few constants."""
+    """The third step's counts, since the first sends a few constants and the second records."""
     device, config = software_gpu.install(), row.config(backend="cupy", engine=engine, **changes)
     if engine == "auto" and not is_fused(engine, backend.load("cupy")):
         raise SystemExit("The fused engine did not run, so there is nothing to count.")
     dataset = row.dataset(config)
     trainer = Trainer(build_model(config, dataset), dataset, config)
     trainer.step()
+    trainer.step()
     with device.recording() as record:
         trainer.step()
-    counts = {name: record.counts[name] for name in ("launches", "to_device", "to_host", "waits")}
+    events = "launches", "replayed", "to_device", "to_host", "waits"
+    counts = {name: record.counts[name] for name in events}
     return counts | {"narrow_share": record.narrow_share}
 
 
 def cells(counts: dict[str, dict[str, float]]) -> dict[str, str]:
     launches = {f"launches, `{name}`": f"{c['launches']:,}" for name, c in counts.items()}
+    launches["replayed"] = f"{counts['auto']['replayed']:,}"
     shares = {f"narrow, `{name}`": f"{c['narrow_share']:.2%}" for name, c in counts.items()}
     return (
         launches | shares | {"waits": str(sum(c["to_host"] + c["waits"] for c in counts.values()))}

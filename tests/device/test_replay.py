@@ -1,5 +1,8 @@
 """A recorded pass gives the very bits of an unrecorded one, and is used only while that holds."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -7,7 +10,7 @@ import tinymatch as tm
 from data_tools import split_by_class
 from tests.device.test_methods import RECIPES, SMALL
 from tinymatch import backend
-from tinymatch.fused import Replay, products
+from tinymatch.fused import Replay, products, self_check
 from tinymatch.layers import Dropout, Linear, Sequential, flatten
 from tinymatch.models import FewShotModel, Matching
 
@@ -17,6 +20,7 @@ IN_CI = "matching-conv4", "fce-conv4", "papers_tadam", "muon", "ridge-linear"
 @pytest.fixture
 def replays(cupy, monkeypatch):
     """For each attempt to record, whether it succeeded."""
+    assert self_check.is_trusted(cupy)  # which makes recordings of its own
     made, record = [], Replay._record
 
     def noted(*arguments):
@@ -160,3 +164,11 @@ def test_the_product_is_numpys(cupy, rng, view, dtypes):
         )
         close = 1e-5 if dtypes == "FF" else 1e-12
         np.testing.assert_allclose(found.get(), a @ b, rtol=close, atol=close, strict=True)
+
+
+def test_the_self_check_catches_a_recording_that_does_nothing(cupy, monkeypatch):
+    record = Replay._record
+    idle = SimpleNamespace(launch=lambda: None)
+    monkeypatch.setattr(Replay, "_record", lambda *given: replace(record(*given), graph=idle))
+    wrong = {finding.case for finding in self_check.findings(cupy) if not finding.agrees}
+    assert wrong == {"a recorded pass"}

@@ -23,7 +23,8 @@ slower = pytest.mark.exhaustive
 def test_the_default_step_fills_a_card_and_never_waits(device, row, most_launches):
     counts = count(STEPS[row])
     assert counts["narrow_share"] < 0.01  # on the reference engine, every row is above this
-    assert counts["launches"] <= most_launches
+    assert counts["launches"] + counts["replayed"] <= most_launches
+    assert counts["launches"] <= 20
     assert (counts["to_host"], counts["waits"]) == (0, 0)
 
 
@@ -34,7 +35,7 @@ def test_a_step_makes_one_copy_to_the_device(device):
 def test_more_tasks_and_queries_take_no_more_launches(device):
     sizes = {"tasks": 2}, {"tasks": 3, "queries": 2}  # with one, some reshapes need no copy
     fewer, more = (count(STEPS["fce"], width=2, way=3, size=16, **size) for size in sizes)
-    assert fewer["launches"] == more["launches"]
+    assert (fewer["launches"], fewer["replayed"]) == (more["launches"], more["replayed"])
 
 
 def test_the_loop_reads_back_only_at_reports(device, blobs, tiny):

@@ -88,6 +88,7 @@ class Runtime:
 
     def graphLaunch(self, graph):
         self.device.submit(lambda: [work() for work in self.graphs[graph]])
+        self.device.count("replayed", len(self.graphs[graph]))
 
     def graphExecDestroy(self, graph):
         del self.graphs[graph]

@@ -23,8 +23,9 @@ class Launch:
 
 @dataclass
 class Record:
-    """`counts` has "launches", "to_device", "to_host" and "waits". A library's call, and a copy or
-    a fill within the device, and a graph, each count as a launch, but only kernels are listed."""
+    """`counts` has "launches", "to_device", "to_host" and "waits". A library's call, a graph, and a
+    copy or a fill within the device each count as a launch, but only kernels are listed. "replayed"
+    counts the launches inside graphs."""
 
     counts: Counter = field(default_factory=Counter)
     kernels: list[Launch] = field(default_factory=list)
@@ -72,9 +73,12 @@ class Device:
                 raise RuntimeError(f"A card would refuse this in a capture: {with_host}.")
             self.capture.append(work)
             return
-        if self._record:
-            self._record.counts[with_host or "launches"] += 1
+        self.count(with_host or "launches")
         work()
+
+    def count(self, event, times=1):
+        if self._record:
+            self._record.counts[event] += times
 
     def allocate(self, size):
         """Every bit is set, so that a float which nothing has written reads as NaN."""

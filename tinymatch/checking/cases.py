@@ -46,6 +46,7 @@ def _normal(rng: np.random.Generator) -> Callable[..., Array]:
 def _basic(rng: np.random.Generator) -> Iterator[Case]:
     x, new = _normal(rng), partial(unsettled, rng=rng)
     yield _case("linear", new(layers.Linear(4, 3, rng)), x(5, 4))
+    yield _case("cosine_classifier", new(layers.CosineClassifier(4, 3, rng, alpha=2)), x(5, 4))
     for function in layers.relu, layers.sigmoid, layers.tanh, layers.swish, layers.flatten:
         yield _case(function.__name__, function, x(3, 2, 4))
     chain = layers.Sequential(layers.Linear(4, 3, rng), layers.tanh, layers.Linear(3, 2, rng))

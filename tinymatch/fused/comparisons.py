@@ -5,6 +5,7 @@ Each function gives the largest difference in any result, as a share of that arr
 """
 
 import copy
+import operator
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
@@ -18,6 +19,7 @@ from tinymatch.backend import Array
 from tinymatch.fused import update
 from tinymatch.fused.images import load_images
 from tinymatch.fused.pool import max_pool
+from tinymatch.fused.replay import Replay
 from tinymatch.fused.swap import fuse
 from tinymatch.layers import Film, Layer
 
@@ -67,6 +69,24 @@ def compare_layer(
         own, *own_films = (copy.deepcopy(each).to(module, dtype) for each in (layer, *films))
         own = own if module is np else fuse(own, input_gradient=True)
         return both_passes(own, module.asarray(x.astype(dtype)), own_films, training)  # type: ignore[arg-type]
+
+    return difference(run(xp, real), run(np, np.float64))
+
+
+def compare_replay(xp: ModuleType, real: Any, layer: Layer, shape: tuple[int, ...]) -> float:
+    """Three passes, each on its own input. The second is recorded, and the third is replayed."""
+
+    def learn(layer: Layer, x: Array) -> Array:
+        y, backward = layer(x, training=True)
+        backward(y)
+        return y
+
+    def run(module: ModuleType, dtype: Any) -> list[Array]:
+        own = copy.deepcopy(layer).to(module, dtype)
+        own = own if module is np else fuse(own)
+        call: Any = operator.call if module is np else Replay(module, own)
+        ys = [call(learn, own, module.asarray(noise(shape, k).astype(dtype))) for k in range(3)]
+        return [*ys, *(p.grad for p in own.parameters().values())]
 
     return difference(run(xp, real), run(np, np.float64))
 

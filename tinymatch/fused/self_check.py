@@ -52,6 +52,7 @@ def cases() -> dict[str, Callable[[ModuleType, Any], float]]:
         "bi-LSTM": partial(
             comparisons.compare_layer, layer=unsettled(BiLSTM(19, rng)), x=noise((7, 4, 19), seed=0)
         ),
+        "a recorded pass": partial(comparisons.compare_replay, layer=conv4, shape=(6, 19, 17, 2)),
         "clipping and SGD": partial(comparisons.compare_updates, algorithm="sgd", sizes=sizes),
         "clipping and Adam": partial(comparisons.compare_updates, algorithm="adam", sizes=sizes),
     }
