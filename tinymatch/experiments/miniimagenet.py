@@ -54,7 +54,15 @@ def table() -> Table:
             "Squared Euclidean distance with a learned α, trained 10-way 5-shot, with Muon and no "
             "last ReLU.",
         ),
-        Row("best", "Our best recipe", preset("miniimagenet", "best"), measure),
+        Row(
+            "best",
+            "Our best recipe",
+            preset("miniimagenet", "best"),
+            measure,
+            departures="It has no episodes. A ResNet-12 of width 32 learns to name the 64 training "
+            "classes from images of 40×40, with a cosine classifier and Muon. It is scored with "
+            "cosine prototypes.",
+        ),
     )
     return Table(
         "miniimagenet",
@@ -62,8 +70,9 @@ def table() -> Table:
         column_names(TASKS),
         rows,
         "2,000 episodes of test classes, 5 queries a class, on Ravi and Larochelle's 64 / 16 / 20 "
-        "split. Our rows depart from the papers in these ways: images are 48×48 and not 84×84, "
-        "with flips and shifts; a run is short; and one Conv-4 serves both columns. The Matching "
-        "Networks paper has a split of its own, on which FCE gained 3.0 and 0.8 points.",
+        "split. Unless its note says otherwise, a row departs from the papers in these ways: "
+        "images are 48×48 and not 84×84, with flips and shifts; a run is short; and one Conv-4 "
+        "serves both columns. The Matching Networks paper has a split of its own, on which FCE "
+        "gained 3.0 and 0.8 points.",
         others=(("TADAM, ResNet-12", (58.5, 76.7)),),
     )

@@ -43,8 +43,8 @@ _PHOTOGRAPHS: Settings = dict(
     test_shot=5, steps=2000, eval_every=500, preprocessing="colour",
 )
 _CLASSIFYING: Settings = _PHOTOGRAPHS | dict(  # no episodes, however long it is run
-    pretrain_steps=10**9, auxiliary_batch=128, auxiliary_turns=True, rate=0.01, shrink=0.1,
-    eval_every=1000, val_episodes=1000,
+    pretrain_steps=10**9, auxiliary_batch=128, rate=0.01, shrink=0.1, eval_every=1000,
+    val_episodes=1000,
 )
 _TADAM_PAPER: Settings = MODELS["tadam"] | dict(
     encoder="resnet12", scale=7.5, learn_scale=False, way=5, algorithm="sgd", rate=0.1,
@@ -84,7 +84,7 @@ PRESETS: dict[str, dict[str, Settings]] = {
     "fc100": {
         "default": _PHOTOGRAPHS | dict(size=32),
         "best": _CLASSIFYING | dict(
-            size=32, width=48, growth=2, last_relu=False, shift=2, steps=6000,
+            size=32, width=48, growth=2, last_relu=False, shift=2, auxiliary_turns=True, steps=6000,
         ),
         **_tadam_paper(size=32, steps=10_000, drop_gap=2500 / 10_000),
     },
@@ -95,7 +95,7 @@ PRESETS: dict[str, dict[str, Settings]] = {
             steps=2000, eval_every=500, val_episodes=500,
         ),
         "best": _CLASSIFYING | dict(
-            size=40, encoder="resnet12", width=32, shift=3, steps=11_000,
+            size=40, encoder="resnet12", width=32, classifier_scale=15, shift=3, steps=4500,
         ),
         **_tadam_paper(size=84, steps=30_000, drop_gap=2500 / 30_000),
     },
