@@ -31,6 +31,7 @@ VARIANTS = {
     "ridge_in_a_batch": MODELS["ridge"] | {"tasks": 2},
     "first_order_maml": MODELS["maml"] | {"first_order": True, "tasks": 2},
     "pretraining": {"pretrain_steps": 1},
+    "cosine_classifier": {"pretrain_steps": 9, "classifier_scale": 15},
     "adam": {"algorithm": "adam"},
     "muon": {"algorithm": "muon"},
 }  # fmt: skip

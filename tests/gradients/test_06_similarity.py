@@ -112,6 +112,18 @@ The slope of α in log α is α, so the slope of y is α x, which is y:
             self.log_alpha.grad += (dy * y).sum()  # ∂y/∂log α = α x = y
         return alpha * dy
 
+### The cosine classifier
+
+y_k = α cos(x, w_k), with a fixed α. Each class's weights w_k take the place of a support item, so
+the cosine's ds is their gradient.
+
+    >>> show_backward(CosineClassifier)
+    # tinymatch/layers/cosine_classifier.py
+    def backward(dy: Array) -> Array:
+        dx, dweight = cosine_backward(self.alpha * dy)
+        self.weight.grad += dweight
+        return dx
+
 ## An example
 
 q = (3, 4) has length 5, and s = (2, 0) has length 2. With dz = 1:
@@ -137,6 +149,7 @@ import pytest
 from printed import show, show_backward, show_question
 from tinymatch import check_gradients
 from tinymatch.layers import (
+    CosineClassifier,
     Scale,
     cosine,
     dot,
@@ -195,6 +208,10 @@ def test_the_awkward_points_stay_finite(metric):
 
 def test_the_scale(rng):
     assert check_gradients(Scale(7), rng.standard_normal((3, 5)))
+
+
+def test_the_cosine_classifier(rng):
+    assert check_gradients(CosineClassifier(4, 3, rng, alpha=7), rng.standard_normal((5, 4)))
 
 
 def test_the_one_sided_cosines_formula(rng):

@@ -36,6 +36,13 @@ def test_linear(agree, rng):
     agree(layers.Linear(4, 3, rng), theirs, rng.standard_normal((5, 4)))
 
 
+def test_cosine_classifier(agree, rng):
+    def theirs(p, x):
+        return 7 * F.linear(F.normalize(x), F.normalize(p["weight"]))
+
+    agree(layers.CosineClassifier(4, 3, rng, alpha=7), theirs, rng.standard_normal((5, 4)))
+
+
 @pytest.mark.parametrize("kernel", [1, 3])
 def test_conv(kernel, agree, rng):
     theirs = channels_first(

@@ -7,6 +7,7 @@ import pytest
 
 import tinymatch as tm
 from data_tools import Dataset, Split
+from tinymatch.checkpoints import Checkpoint
 from tinymatch.training import trainer as trainer_module
 
 pytestmark = pytest.mark.usefixtures("no_curves")
@@ -102,6 +103,18 @@ def test_a_turned_image_is_labelled_with_its_class_and_its_turn(tiny, blobs):
     np.testing.assert_equal(told // 4, blobs.train.labels[batch.indices])
     for item, index, turns in zip(items, batch.indices, told % 4, strict=True):
         np.testing.assert_allclose(item, np.rot90(blobs.train.items[index], turns) / 255, atol=1e-6)
+
+
+def test_a_cosine_classifier_learns_the_classes_and_is_saved(tiny, blobs, tmp_path, no_curves):
+    config = tiny.replace(pretrain_steps=99, classifier_scale=15, steps=40, width=16, eval_every=0)
+    model = tm.build_model(config, blobs)
+    history = tm.fit(model, blobs, config, out=tmp_path).history
+    assert history[-1]["loss"] < history[0]["loss"] / 2
+    loaded = Checkpoint.load(tmp_path).model()
+    assert loaded.classifier.alpha == 15
+    np.testing.assert_equal(loaded.arrays(), model.arrays())
+    linear = config.replace(classifier_scale=0, init=str(tmp_path), steps=1)
+    assert tm.fit(tm.build_model(linear, blobs), blobs, linear).step == 1
 
 
 def test_cotrainings_own_optimiser_decays_the_encoder_alone(plain, blobs):
