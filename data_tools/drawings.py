@@ -17,7 +17,8 @@ from data_tools.episodes import Array
 from data_tools.errors import DataError
 from data_tools.ink import pen_width
 from data_tools.marks import find_marks
-from data_tools.pen import GRID, centre_lines, has_solid_area, pen_path, stored_pen_path
+from data_tools.pen import GRID, centre_lines, has_solid_area, stored_pen_path, undo_pen
+from data_tools.pen import pen_path as pen_path
 
 PAGE = 1024  # A larger picture is shrunk to at most this many pixels a side.
 SMALLEST = 4  # A symbol is at least this many pixels across.
@@ -28,12 +29,15 @@ SPREAD = 0.27  # the strokes' root-mean-square distance from their centre
 REACH = 0.45  # how far from the centre a stroke may go
 PEN = 1.5 / 28
 
+BLOT_TONE = 0.48  # A blot is drawn grey, since it only may hold strokes.
+
 Box = tuple[slice, slice]
 
 
 def prepare_symbol(image: Image.Image, size: int = 28) -> Array:
     """An upright, opaque picture of one symbol, as uint8 (size, size, 1) with ink = 255."""
-    return redraw(pen_path(without_burrs(find_symbol(image.convert("L")))), size)
+    path, blots = undo_pen(without_burrs(find_symbol(image.convert("L"))))
+    return redraw(path, size, blots)
 
 
 def prepare_drawing(image: Image.Image, size: int = 28) -> Array:
@@ -107,17 +111,25 @@ def without_burrs(symbol: Array) -> Array:
     return shaved
 
 
-def redraw(points: Array, size: int) -> Array:
+def redraw(points: Array, size: int, blots: Array = ()) -> Array:
     """Draw the points with one pen, centred, at one size: uint8 (size, size, 1)."""
-    points = points - points.mean(axis=0)
+    centre = points.mean(axis=0)
+    points = points - centre
     spread = np.sqrt((points**2).sum(axis=1).mean())
-    points /= max(spread / SPREAD, np.abs(points).max() / REACH, 1)
+    scale = max(spread / SPREAD, np.abs(points).max() / REACH, 1)
+    ink = _inked(points / scale, size)
+    if len(blots):
+        ink = np.maximum(ink, BLOT_TONE * _inked((blots - centre) / scale, size))
+    image: Array = np.rint(255 * ink).astype(np.uint8)
+    return image[:, :, None]
+
+
+def _inked(points: Array, size: int) -> Array:
+    """How much of each pixel the pen covers. The picture runs from −0.5 to 0.5."""
     pixels = (np.arange(size) + 0.5) / size - 0.5
     down, across = ((pixels[:, None] - points.T[:, None, :]) ** 2).astype(np.float32)
     distance = np.sqrt((down[:, None] + across).min(axis=2))  # to the nearest point
-    ink = np.clip(0.5 + size * (PEN / 2 - distance), 0, 1)
-    image: Array = np.rint(255 * ink).astype(np.uint8)
-    return image[:, :, None]
+    return np.clip(0.5 + size * (PEN / 2 - distance), 0, 1)
 
 
 def _box(mask: Array) -> Box:

@@ -21,7 +21,12 @@ def centre_lines(symbol: Array) -> Array:
 
 
 def pen_path(symbol: Array) -> Array:
-    """Points (n, 2) where the middle of the pen went, even where a thick one ran strokes together.
+    """Points (n, 2) where the middle of the pen went, even where a thick one merged strokes."""
+    return undo_pen(symbol)[0]
+
+
+def undo_pen(symbol: Array) -> tuple[Array, Array]:
+    """Points where the middle of the pen went, and points of the blots, where it may have gone.
 
     The pen's middle stays one radius inside the ink, so shrinking the ink by that radius undoes
     the pen. What is left is a line along a lone stroke, and a patch where strokes have merged.
@@ -30,7 +35,7 @@ def pen_path(symbol: Array) -> Array:
     from scipy import ndimage
 
     if pen_width(symbol) <= max(FINE_PEN, MARKER * max(symbol.shape)):
-        return centre_lines(symbol)
+        return centre_lines(symbol), np.empty((0, 2))
     cells = np.pad(_on_grid(symbol, FINE_GRID), 1)
     depth, middle = _distance_to(~cells), _thin(cells)
     # Ink that is much deeper than the pen, or a "pen" that is a large part of a symbol with no hole
@@ -40,7 +45,7 @@ def pen_path(symbol: Array) -> Array:
         radius, deepest, widest = np.percentile(depth[middle], 30), 2.75, 0.15  # of lone strokes
     too_wide = radius > widest * FINE_GRID and ndimage.label(~cells)[1] == 1
     if (too_wide or depth.max() > deepest * radius) and has_solid_area(symbol):
-        return centre_lines(symbol)
+        return centre_lines(symbol), np.empty((0, 2))
 
     shrunk = (depth > radius - 0.5) | (middle & (depth > 0.87 * radius))
     # Narrower ink is where two strokes touch, unless it leads out of the pen's reach: a hairline.
@@ -54,9 +59,9 @@ def pen_path(symbol: Array) -> Array:
     made_outline[*nearest[:, depth == 1]] = True
     path = lines | (made_outline & (_distance_to(lines) > 3))
     # Ink that this path could not have reached hides a stroke, most likely along its middle.
-    if (hiding := (depth > radius) & (_distance_to(path) > 1.2 * radius)).any():
+    if (hiding := (depth > radius) & (_distance_to(path) > 1.05 * radius)).any():
         path |= middle & (_distance_to(hiding) <= radius)
-    return np.argwhere(path)
+    return np.argwhere(path), 2 * np.argwhere(depth[::2, ::2] > radius + 3.5)
 
 
 def _round_pen_radius(depth: Array) -> float:

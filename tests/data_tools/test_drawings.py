@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from benchmarks.drawings_forms import DRAWING_FORMS, inked, on_grainy_paper, photographed, strokes
 from data_tools import DataError, Preprocessing
-from data_tools.drawings import without_burrs
+from data_tools.drawings import BLOT_TONE, without_burrs
 
 prepare = Preprocessing("symbol")
 
@@ -213,6 +213,7 @@ def test_strokes_that_a_marker_has_run_into_one_blot_are_drawn_again():
     fine, thick = (Image.fromarray(ndimage.distance_transform_edt(path) > r) for r in (2, 17))
     assert ndimage.label(np.asarray(thick))[1] == 1
     ink = [prepare(picture) > 127 for picture in (fine, thick)]
+    assert (prepare(thick) == round(255 * BLOT_TONE)).sum() > 20
     assert ink[1].sum() < 1.2 * ink[0].sum()
     assert not (ink[0] & ~ndimage.binary_dilation(ink[1], iterations=2)).any()
 
