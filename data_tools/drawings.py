@@ -111,14 +111,14 @@ def without_burrs(symbol: Array) -> Array:
     return shaved
 
 
-def redraw(points: Array, size: int, blots: Array = ()) -> Array:
+def redraw(points: Array, size: int, blots: Array | None = None) -> Array:
     """Draw the points with one pen, centred, at one size: uint8 (size, size, 1)."""
     centre = points.mean(axis=0)
     points = points - centre
     spread = np.sqrt((points**2).sum(axis=1).mean())
     scale = max(spread / SPREAD, np.abs(points).max() / REACH, 1)
     ink = _inked(points / scale, size)
-    if len(blots):
+    if blots is not None and len(blots):
         ink = np.maximum(ink, BLOT_TONE * _inked((blots - centre) / scale, size))
     image: Array = np.rint(255 * ink).astype(np.uint8)
     return image[:, :, None]
@@ -129,7 +129,8 @@ def _inked(points: Array, size: int) -> Array:
     pixels = (np.arange(size) + 0.5) / size - 0.5
     down, across = ((pixels[:, None] - points.T[:, None, :]) ** 2).astype(np.float32)
     distance = np.sqrt((down[:, None] + across).min(axis=2))  # to the nearest point
-    return np.clip(0.5 + size * (PEN / 2 - distance), 0, 1)
+    ink: Array = np.clip(0.5 + size * (PEN / 2 - distance), 0, 1)
+    return ink
 
 
 def _box(mask: Array) -> Box:

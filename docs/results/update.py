@@ -29,7 +29,9 @@ HEADLINES = (  # the label; the table and row of the paper's model; those of our
 
 
 def saved() -> dict[str, dict]:
-    return {name: json.loads((FOLDER / f"{name}.json").read_bytes()) for name in TABLES}
+    """The tables that have been run."""
+    files = {name: FOLDER / f"{name}.json" for name in TABLES}
+    return {name: json.loads(file.read_bytes()) for name, file in files.items() if file.exists()}
 
 
 def take_in(file: Path) -> None:

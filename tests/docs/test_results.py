@@ -10,8 +10,7 @@ from tinymatch.recipes.stored import stored_config
 
 UPDATE = runpy.run_path(str(Path(__file__).parents[2] / "docs/results/update.py"))
 # What `reproduce` trains, and docs/results.md says that we have not.
-NOT_RUN = {("miniimagenet", key) for key in ("classifier", "fce", "prototypes")}
-ONE_SEED_RUN = {("miniimagenet", key) for key in ("paper-matching", "fce")}
+NOT_RUN = {"tadam-paper"}
 
 
 def as_read(config):
@@ -28,13 +27,11 @@ def test_the_pages_show_the_saved_figures():
         assert page.read_text(encoding="utf-8") == text, "run docs/results/update.py"
 
 
-@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize("name", [name for name in TABLES if name not in NOT_RUN])
 def test_every_row_was_run_with_its_recipe_and_all_its_seeds(name):
     saved, table = UPDATE["saved"]()[name], TABLES[name]()
     assert saved["method"] == table.method
-    rows = [row for row in table.rows if (name, row.key) not in NOT_RUN]
-    for result, row in zip(saved["rows"], rows, strict=True):
+    for result, row in zip(saved["rows"], table.rows, strict=True):
         assert as_read(stored_config(result["settings"])) == as_read(row.config)
         assert (result["name"], result["departures"]) == (row.name, row.departures)
-        seeds = 1 if (name, row.key) in ONE_SEED_RUN else row.seeds
-        assert len(result["seeds"]) == (seeds if row.trained else 0)
+        assert len(result["seeds"]) == (row.seeds if row.trained else 0)

@@ -207,3 +207,12 @@ def test_gradient_check_without_an_input_gradient(engines, rng, kind, training):
         lambda: encoder(x, training=training), layer=encoder, elements=1, directions=1
     )
     assert report, report
+
+
+def test_a_kept_filter_is_not_used_once_its_weights_or_the_images_change(rng):
+    textbook = tm.ResNet12(3, rng, width=8).to(dtype=np.float64)
+    fast = accelerate(textbook)
+    for side, change in (12, 0), (12, 0), (12, 0.1), (9, 0):
+        textbook.blocks[1].units[1].conv.weight.value[0, 0, 0, 0] += change
+        x = rng.random((3, side, side, 3))
+        np.testing.assert_allclose(fast.infer(x), textbook.infer(x), rtol=1e-9, atol=1e-12)

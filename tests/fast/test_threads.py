@@ -124,3 +124,9 @@ def test_the_users_own_threads_can_share_a_model(rng):
     with ThreadPoolExecutor(4) as users:
         together = list(users.map(encoder.infer, batches))
     np.testing.assert_equal(together, [encoder.infer(batch) for batch in batches])
+
+
+def test_a_job_may_share_out_jobs_of_its_own(use_cores):
+    use_cores(2)
+    sums = threads.parallel(lambda k: sum(threads.parallel(abs, range(-k, 0))), range(6))
+    assert sums == [0, 1, 3, 6, 10, 15]

@@ -12,7 +12,7 @@ A wide unit's output is not kept: the backward pass makes it again.
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import call
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from tinymatch.models.conv_norm import ConvNorm
 from tinymatch.models.resnet import ResidualBlock
 
 WIDE = 64  # channels. From here, an exponential is so cheap beside the products that none is kept.
+FEW_WEIGHTS = 150_000  # A filter up to this size takes little room, even when transformed.
 
 
 class _Unit:
@@ -54,6 +55,8 @@ class _Unit:
     def settle(self, training: bool) -> None:
         batch = statistics(_in_order(self.y), _in_order(self.sums)) if training else None
         self.affine = Affine(self.norm, self.film, self.like.shape[2], batch, self.like.dtype)
+
+    def release(self) -> None:
         self.filter = None
 
     def negated(self, chunk: slice) -> Array:
@@ -76,9 +79,6 @@ class _Unit:
     def receive(self, chunk: slice, dz: Array) -> None:
         self.dz[chunk.start], self.sums[chunk.start] = dz, pixel_sums(dz, self.y[chunk.start])
 
-    def prepare_backward(self, need_dx: bool = True) -> None:
-        self.filter = gradients(self.weight.value, self.like, need_dx)
-
     def turn(self) -> None:
         """Once every chunk is received."""
         self.slope, self.offset = self.affine.backward(_in_order(self.sums))
@@ -96,6 +96,32 @@ class _Unit:
         """Once every chunk is sent."""
         add_up(self.weight.grad, _in_order(self.dweights))
         self.dweights, self.filter = {}, None
+
+
+# The units whose sums it waits for, its work on a chunk, and the units whose filters it uses.
+_Sweep: TypeAlias = tuple[list[_Unit], Callable[[slice], None], list[_Unit]]
+_Step: TypeAlias = Callable[[_Unit], None]
+
+
+def _run(sweeps: list[_Sweep], parts: list[slice], meet: _Step, prepare: _Step, end: _Step) -> None:
+    """Filters are prepared before their sweep, and ended after it. Where they are so small that
+    three can be held at once, the thread that would wait does that during the sweeps each side."""
+    before, after = ([[partial(f, unit) for unit in s[2]] for s in sweeps] for f in (prepare, end))
+    during: list[list[Callable[[], None]]] = [[] for _ in sweeps]
+    if all(unit.weight.value.size <= FEW_WEIGHTS for sweep in sweeps for unit in sweep[2]):
+        for k in range(1, len(sweeps)):
+            during[k - 1] += before[k]
+            during[k] += after[k - 1]
+            before[k], after[k - 1] = [], []
+    for k, (waits_for, work, _) in enumerate(sweeps):
+        _each([*(partial(meet, unit) for unit in waits_for), *before[k]])
+        parallel(call, [*(partial(work, chunk) for chunk in parts), partial(_each, during[k])])
+        _each(after[k])
+
+
+def _each(chores: Sequence[Callable[[], None]]) -> None:
+    for chore in chores:
+        chore()
 
 
 def block_chunks(block: ResidualBlock, x: Array) -> list[slice]:
@@ -123,10 +149,6 @@ def residual_block(
     out = buffers.empty((*sides, x.shape[2], len(third.norm.gamma.value)), x.dtype)
     last: dict[int, tuple[Array, Winners | None]] = {}  # the last swish's slope, and the pool's
 
-    def sweep(work: Callable[[slice], None], *chores: Callable[[], None]) -> None:
-        """The chores are for the thread that would otherwise wait."""
-        parallel(call, [*(partial(work, chunk) for chunk in parts), lambda: [*map(call, chores)]])
-
     def enter(chunk: slice) -> None:
         first.convolve(chunk, x[:, :, chunk], training)
         shortcut.convolve(chunk, x[:, :, chunk], training)
@@ -142,15 +164,13 @@ def residual_block(
         winners = pool(padded(a), out[:, :, chunk]) if pooled else None
         last[chunk.start] = _slope(a, t, out=buffers.empty_like(t)), winners
 
-    first.prepare()
-    shortcut.prepare()
-    sweep(enter, second.prepare)
-    first.settle(training)
-    sweep(partial(pass_on, first, second), third.prepare, partial(shortcut.settle, training))
-    second.settle(training)
-    sweep(partial(pass_on, second, third))
-    third.settle(training)
-    sweep(leave)
+    sweeps: list[_Sweep] = [
+        ([], enter, [first, shortcut]),
+        ([first], partial(pass_on, first, second), [second]),
+        ([second], partial(pass_on, second, third), [third]),
+        ([third, shortcut], leave, []),
+    ]
+    _run(sweeps, parts, partial(_Unit.settle, training=training), _Unit.prepare, _Unit.release)
 
     def backward(dout: Array) -> Array:
         dx = buffers.empty_like(x)
@@ -179,16 +199,16 @@ def residual_block(
             if need_dx:
                 dx[:, :, chunk] += more  # x went down both paths
 
-        sweep(unpool_and_swish, third.prepare_backward, partial(shortcut.prepare_backward, need_dx))
-        third.turn()
-        shortcut.turn()
-        sweep(both_ways, second.prepare_backward)
-        second.turn()
-        chores = third.finish, shortcut.finish, partial(first.prepare_backward, need_dx)
-        sweep(partial(pass_back, second, first), *chores)
-        first.turn()
-        sweep(out_of_block, second.finish)
-        first.finish()
+        def prepare(unit: _Unit) -> None:
+            unit.filter = gradients(unit.weight.value, x, need_dx or unit in (second, third))
+
+        sweeps: list[_Sweep] = [
+            ([], unpool_and_swish, []),
+            ([third, shortcut], both_ways, [third, shortcut]),
+            ([second], partial(pass_back, second, first), [second]),
+            ([first], out_of_block, [first]),
+        ]
+        _run(sweeps, parts, _Unit.turn, prepare, _Unit.finish)
         return dx if need_dx else None
 
     return out, backward

@@ -16,13 +16,12 @@ from tinymatch.fast.affine import Affine, long_rows
 from tinymatch.fast.conv import convolution
 from tinymatch.fast.patches import Im2col
 from tinymatch.fast.pool import pool
-from tinymatch.fast.residual import block_chunks, denominator, padded
+from tinymatch.fast.residual import FEW_WEIGHTS, block_chunks, denominator, padded
 from tinymatch.fast.threads import parallel
 from tinymatch.fast.winograd import Winograd
 from tinymatch.layers import Film, Parameter
+from tinymatch.models.conv_norm import ConvNorm
 from tinymatch.models.resnet import ResidualBlock
-
-FEW_WEIGHTS = 150_000  # A filter up to this size is kept transformed, which is four times as large.
 
 
 class _Block:
@@ -33,14 +32,13 @@ class _Block:
     ) -> None:
         self.like, self.pooled, self.parts = like, pooled, block_chunks(block, like)
         self.weights = [unit.conv.weight for unit in block.units]
-        *own, skip = (
-            Affine(
-                unit.conditioned_norm if films else unit.norm, film, like.shape[2], None, like.dtype
-            )
-            for unit, film in zip(
-                [*block.units, block.shortcut], [*(films or [None] * 3), None], strict=True
-            )
-        )
+
+        def affine(unit: ConvNorm, film: Film | None) -> Affine:
+            norm = unit.conditioned_norm if films else unit.norm
+            return Affine(norm, film, like.shape[2], None, like.dtype)
+
+        own = [affine(unit, films[k] if films else None) for k, unit in enumerate(block.units)]
+        skip = affine(block.shortcut, None)
         # Swish wants e⁻ᶻ, so all is negated. The shortcut's scale goes into its small filter.
         self.scales, self.shifts = [-each.scale for each in own], [-each.shift for each in own]
         self.shifts[2] -= skip.shift
@@ -95,7 +93,7 @@ def _sweep(x: Array, blocks: list[_Block], parts: list[slice]) -> Array:
 
 
 def _filter(like: Array, weight: Parameter) -> Winograd | Im2col:
-    """The one that was made last time, if the weights and the image's size are as they were."""
+    """A small one is kept, and serves again while the weights and the image's size are the same."""
     kind = like.shape[:2], like.dtype
     kept = buffers.kept.get(weight)
     if kept is None or kept[0] != kind or not np.array_equal(kept[1], weight.value):
