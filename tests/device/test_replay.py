@@ -14,7 +14,7 @@ from tinymatch.fused import Replay, products, self_check
 from tinymatch.layers import Dropout, Linear, Sequential, flatten
 from tinymatch.models import FewShotModel, Matching
 
-IN_CI = "matching-conv4", "fce-conv4", "papers_tadam", "muon", "ridge-linear"
+IN_CI = "matching-conv4", "fce-conv4", "papers_tadam", "muon", "ridge-linear", "maml-conv4"
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ slower = pytest.mark.exhaustive
         pytest.param("fce", 700, marks=slower),
         pytest.param("tadam-resnet12", 1400, marks=slower),
         pytest.param("vit", 700, marks=slower),
-        pytest.param("maml", 2000, marks=slower),
+        pytest.param("maml", 2100, marks=slower),
     ],
 )
 def test_the_default_step_fills_a_card_and_never_waits(device, row, most_launches):

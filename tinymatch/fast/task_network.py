@@ -21,10 +21,7 @@ def stacked(parameters: Sequence[Parameter]) -> tuple[Array, Backward]:
         for parameter, gradient in zip(parameters, dstack, strict=True):
             parameter.grad += gradient
 
-    # Eight at a time: to join more, CuPy sends their addresses from the host.
-    xp, values = backend.of(parameters[0].value), [p.value for p in parameters]
-    eights = [xp.stack(values[k : k + 8]) for k in range(0, len(values), 8)]
-    return eights[0] if len(eights) == 1 else xp.concatenate(eights), backward
+    return backend.of(parameters[0].value).stack([p.value for p in parameters]), backward
 
 
 def linears(layers: Sequence[Linear], x: Array) -> tuple[Array, Backward]:

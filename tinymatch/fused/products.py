@@ -3,8 +3,6 @@
 import ctypes
 import functools
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from ctypes import c_longlong, c_size_t, c_void_p
 from types import ModuleType
 from typing import Any
@@ -17,16 +15,6 @@ from tinymatch.backend import Array
 WORKSPACE = 32 * 2**20  # bytes. With this much of its own, cuBLAS allocates nothing in a recording.
 _TYPES = {"f": 0, "d": 1, "F": 4, "D": 5}  # cudaDataType, by NumPy's letter
 _SINGLE, _DOUBLE, _TF32 = 68, 70, 77  # cublasComputeType_t
-
-
-@contextmanager
-def by_cublas(cupy: ModuleType) -> Iterator[None]:
-    """While this is held, the operator @ of CuPy's arrays is `matmul`."""
-    cupy.ndarray.__matmul__ = matmul
-    try:
-        yield
-    finally:
-        del cupy.ndarray.__matmul__  # The class inherits CuPy's own.
 
 
 def matmul(a: Array, b: Array) -> Array:

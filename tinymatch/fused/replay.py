@@ -6,17 +6,17 @@ right only while the code would make the very same launches again: see `Replay`.
 """
 
 import operator
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import accumulate, chain
 from types import ModuleType
 from typing import Any
 
 from tinymatch import backend
 from tinymatch.backend import Array
-from tinymatch.fused.products import by_cublas
+from tinymatch.fused.products import matmul
 from tinymatch.layers import Layer
 from tinymatch.layers.base import Buffer, find
 from tinymatch.shortcuts import is_ours, is_unchanged
@@ -72,7 +72,7 @@ class Replay:
             self._recordings[key] = self._record(function, own)
         if not (recording := self._recordings.get(key)):
             self._run_once.add(key)  # This run compiles the kernels, which a recording cannot.
-            with by_cublas(self.xp):
+            with _recordable(self.xp):
                 return function(*arguments)
         for slot, x, array in zip(recording.arguments, arguments, arrays, strict=True):
             if array:
@@ -91,7 +91,7 @@ class Replay:
             suppress(RuntimeError),
             stream,
             xp.cuda.using_allocator(self._pool.malloc),
-            by_cublas(xp),
+            _recordable(xp),
         ):
             stream.begin_capture()
             try:
@@ -100,6 +100,35 @@ class Replay:
                 graph = stream.end_capture()
             return _Recording(graph, arguments, result)
         return None
+
+
+@contextmanager
+def _recordable(cupy: Any) -> Iterator[None]:
+    """CuPy will not record its products, nor a join of over eight arrays, whose addresses it sends
+    from the host. While this is held, both are done in ways that can be recorded."""
+    join, stack = cupy.concatenate, cupy.stack
+
+    def join_by_copies(arrays: Iterable[Array], axis: int = 0) -> Array:
+        pieces = list(arrays)
+        if len(pieces) <= 8:
+            return join(pieces, axis)
+        shape, ends = list(pieces[0].shape), list(accumulate(x.shape[axis] for x in pieces))
+        shape[axis] = ends[-1]
+        out = cupy.empty(shape, cupy.result_type(*{x.dtype for x in pieces}))
+        for place, x in zip(cupy.split(out, ends[:-1], axis), pieces, strict=True):
+            place[...] = x
+        return out
+
+    def stack_by_copies(arrays: Iterable[Array], axis: int = 0) -> Array:
+        return join_by_copies([cupy.expand_dims(x, axis) for x in arrays], axis)
+
+    cupy.concatenate, cupy.stack = join_by_copies, stack_by_copies
+    cupy.ndarray.__matmul__ = matmul
+    try:
+        yield
+    finally:
+        cupy.concatenate, cupy.stack = join, stack
+        del cupy.ndarray.__matmul__  # The class inherits CuPy's own.
 
 
 def _take(taken: list[Any], stream: Any, allocate: Callable[[int], Any], size: int) -> Any:
