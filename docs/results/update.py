@@ -21,6 +21,11 @@ HEADLINES = (  # the label; the table and row of the paper's model; those of our
         "omniglot best",
     ),
     (
+        "Matching Networks with FCE on miniImageNet: 5-way, 1- and 5-shot. Our images are smaller",
+        "miniimagenet fce",
+        "miniimagenet best",
+    ),
+    (
         "TADAM on FC100: 5-way, 1-, 5- and 10-shot. Ours is a Conv-4, and theirs a ResNet-12",
         "tadam all",
         "fc100 best",

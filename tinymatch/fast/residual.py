@@ -230,12 +230,10 @@ def _slope(a: Array, t: Array, out: Array) -> Array:
 
 def padded(a: Array) -> Array:
     """With even sides, as max_pool(ceil=True) needs."""
-    odd = [(0, side % 2) for side in a.shape[:2]]
-    return (
-        np.pad(a, (*odd, (0, 0), (0, 0)), constant_values=-np.inf)
-        if len(a) % 2 or a.shape[1] % 2
-        else a
-    )
+    below, beside = (side % 2 for side in a.shape[:2])
+    if not (below or beside):
+        return a
+    return np.pad(a, ((0, below), (0, beside), (0, 0), (0, 0)), constant_values=-np.inf)
 
 
 def _in_order(by_chunk: dict[int, Array]) -> list[Array]:
