@@ -43,7 +43,7 @@ def statistics(ys: Sequence[Array], sums: Sequence[Array]) -> Statistics:
     mean, square = np.concatenate(sums, axis=1).sum(axis=1) / samples
     variance = square - mean**2
     # That subtraction loses digits where the mean dwarfs the spread. There, centre and look again.
-    for c in (square > 65 * variance).nonzero()[0]:
+    for c in np.flatnonzero(mean**2 > 64 * variance):
         variance[c] = sum(np.square(y[..., c] - mean[c]).sum() for y in ys) / samples
     return Statistics(mean, variance, samples)
 

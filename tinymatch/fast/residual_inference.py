@@ -94,11 +94,11 @@ def _sweep(x: Array, blocks: list[_Block], parts: list[slice]) -> Array:
 
 def _filter(like: Array, weight: Parameter) -> Winograd | Im2col:
     """A small one is kept, and serves again while the weights and the image's size are the same."""
+    if weight.value.size > FEW_WEIGHTS:
+        return convolution(weight.value, like)
     kind = like.shape[:2], like.dtype
     kept = buffers.kept.get(weight)
     if kept is None or kept[0] != kind or not np.array_equal(kept[1], weight.value):
-        if weight.value.size > FEW_WEIGHTS:
-            return convolution(weight.value, like)
         kept = buffers.kept[weight] = kind, weight.value.copy(), convolution(weight.value, like)
     made: Winograd | Im2col = kept[2]
     return made

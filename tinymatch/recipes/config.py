@@ -53,7 +53,7 @@ class ModelConfig:
     conditioning: bool = setting(False, "TADAM's task conditioning")
     gain_penalty: float = setting(0.01, "the penalty on task conditioning's γ0 and β0")
     cotraining: bool = setting(False, "TADAM's auxiliary co-training")
-    classifier_scale: float = setting(0.0, "α of a cosine classifier there; 0 = a linear one")
+    classifier_scale: float = setting(0.0, "α of co- or pre-training's cosine head; 0 = linear")
     ridge_penalty: float = setting(100.0, "ridge: λ at the start, best near ‖f(x)‖²", least=1e-6)
     relation_width: int = setting(64, "relation: the comparison's hidden units", least=1)
     inner_steps: int = setting(2, "MAML: gradient steps on the support set", least=1)
