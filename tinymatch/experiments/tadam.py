@@ -46,27 +46,27 @@ def table() -> Table:
 def paper_table() -> Table:
     """The two rows of the paper's 5-shot column that differ by conditioning alone."""
     tasks = [(5, 5)]
+    recipe = preset("fc100", "paper", width=32, steps=5000)
     return Table(
         "tadam-paper",
         "TADAM on FC100, by the paper's recipe",
         column_names(tasks),
         tuple(
             Row(
-                f"{key}-{width}",
-                f"{name}, width {width}",
-                _switched(preset("fc100", "paper", width=width, tf32=True), *VARIANTS[key][1]),
+                key,
+                name,
+                _switched(recipe, *VARIANTS[key][1]),
                 on_test_classes(tasks),
-                VARIANTS[key][2][1:2] if width == 64 else (),
+                VARIANTS[key][2][1:2],
                 seeds=2,
-                against=f"cotraining-{width}" if key == "all" else "",
+                against="cotraining" if key == "all" else "",
             )
-            for width in (32, 64)
             for key, name in (("cotraining", "Without conditioning"), ("all", "TADAM"))
         ),
         "2,000 test episodes. Each row is `--preset paper`: a ResNet-12 with α and co-training, "
-        "trained by SGD for all 10,000 steps. The paper's width is 64. A step has 30 queries a "
-        "task and not 32, weights start as in every other tinymatch model, and a GPU multiplies in "
-        "TF32. A paired difference has a 95% interval over seeds.",
+        "trained by SGD. Ours has half the paper's width (32) and half its steps (5,000). A step "
+        "has 30 queries a task and not 32, and weights start as in every other tinymatch model. "
+        "A paired difference has a 95% interval over seeds.",
     )
 
 
