@@ -42,24 +42,37 @@ class Augmentation:
     jitter: float = 0.0  # the size of a random affine map: see random_affines
     flip: bool = False  # mirror half of the images; for photographs, never for characters
     shift: int = 0  # move by up to this many whole pixels each way
+    crop: int = 0  # keep only a square of this side, from anywhere in the image
 
     def __post_init__(self) -> None:
         if not 0 <= self.jitter < 1:
             raise DataError(f"jitter must be from 0 to under 1 (try 0.15), not {self.jitter}.")
-        check_at_least(0, shift=self.shift)
+        check_at_least(0, shift=self.shift, crop=self.crop)
 
     def draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> "Distortions":
         """The random changes for a batch of shape (n, height, width, channels), on the host."""
         row_starts = columns = maps = None
-        if self.flip or self.shift or self.jitter:
+        if self.flip or self.shift or self.crop or self.jitter:
             _check_images(shape)
-        if self.flip or self.shift:
+        kept = self.shape_after(shape)
+        if self.flip or self.shift or self.crop:
             flips = rng.random(shape[0]) < (0.5 if self.flip else 0)
             shifts = rng.integers(-self.shift, self.shift + 1, size=(shape[0], 2))
-            row_starts, columns = _moved_lines(flips, shifts, shape)
+            if self.crop:
+                shifts -= rng.integers(np.subtract(shape[1:3], self.crop) + 1, size=shifts.shape)
+            row_starts, columns = _moved_lines(flips, shifts, shape, kept)
         if self.jitter:
-            maps = _pixel_maps(random_affines(rng, shape[0], self.jitter), shape)
+            maps = _pixel_maps(random_affines(rng, shape[0], self.jitter), kept)
         return Distortions(row_starts, columns, maps)
+
+    def shape_after(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """What becomes of a batch's shape."""
+        if not self.crop:
+            return shape
+        n, height, width, channels = shape
+        if self.crop > min(height, width):
+            raise DataError(f"A crop of {self.crop} does not fit in images of {height}×{width}.")
+        return n, self.crop, self.crop, channels
 
     def apply(self, images: Array, rng: np.random.Generator, xp: ModuleType = np) -> Array:
         """Augment float images of shape (n, height, width, channels)."""
@@ -70,7 +83,7 @@ class Augmentation:
 class Distortions:
     """Where each pixel of a batch comes from, in arrays on either backend. Call it on the batch."""
 
-    row_starts: Array | None  # (n, height): flips and shifts, see _moved_lines
+    row_starts: Array | None  # (n, height): flips, shifts and crops, see _moved_lines
     columns: Array | None  # (n, width)
     maps: Array | None  # (n, 2, 3): the warp, see _pixel_maps
 
@@ -164,14 +177,17 @@ def _blend(a: Array, b: Array, fraction: Array) -> Array:
     return b
 
 
-def _moved_lines(flips: Array, shifts: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """Mirror the images where `flips`, then move each by whole pixels, repeating its edge.
+def _moved_lines(
+    flips: Array, shifts: Array, shape: tuple[int, ...], kept: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """Mirror the images where `flips`, move each by whole pixels, repeating its edge, and take
+    the top left corner, of shape `kept`.
 
     Image k's (row, column) is then the batch's pixel row_starts[k, row] + columns[k, column].
     """
     n, height, width, _ = shape
-    rows = (np.arange(height) - shifts[:, :1]).clip(0, height - 1)
-    columns = (np.arange(width) - shifts[:, 1:]).clip(0, width - 1)
+    rows = (np.arange(kept[1]) - shifts[:, :1]).clip(0, height - 1)
+    columns = (np.arange(kept[2]) - shifts[:, 1:]).clip(0, width - 1)
     columns = np.where(flips[:, None], width - 1 - columns, columns)
     return (np.arange(n)[:, None] * height + rows) * width, columns
 

@@ -56,7 +56,8 @@ def test_jitter_sets_the_size_of_the_maps(rng):
 
 def test_flip_and_shift_move_whole_pixels(rng):
     images = rng.random((2, 5, 7, 3))
-    lines = _moved_lines(np.array([False, True]), np.array([[1, -2], [0, 1]]), images.shape)
+    flips, shifts = np.array([False, True]), np.array([[1, -2], [0, 1]])
+    lines = _moved_lines(flips, shifts, images.shape, kept=images.shape)
     moved = Distortions(*lines, maps=None)(images)
     assert np.array_equal(moved[0], ndimage.shift(images[0], (1, -2, 0), order=0, mode="nearest"))
     assert np.array_equal(moved[1, :, 1:], images[1, :, ::-1][:, :-1])
@@ -68,6 +69,22 @@ def test_each_image_is_flipped_on_its_own(split, rng):
     same, mirrored = ((batch == view).all(axis=(1, 2, 3)) for view in (image, image[:, ::-1]))
     assert (same ^ mirrored).all()
     assert 160 < same.sum() < 240
+
+
+@pytest.mark.parametrize("flip", [False, True])
+def test_a_crop_is_any_square_of_the_image_and_nothing_else(rng, flip):
+    image = rng.random((5, 7, 3))
+    crops = Augmentation(flip=flip, crop=4).apply(np.tile(image, (300, 1, 1, 1)), rng)
+    views = [image, image[:, ::-1]][: 1 + flip]
+    squares = [v[y : y + 4, x : x + 4] for v in views for y in range(2) for x in range(4)]
+    assert {crop.tobytes() for crop in crops} == {square.tobytes() for square in squares}
+
+
+def test_jitter_turns_a_crop_about_its_own_centre(rng):
+    images, augmentation = rng.random((3, 9, 12, 1)), Augmentation(jitter=0.3, crop=5)
+    copy = np.random.default_rng(1)
+    expected = warp(Augmentation(crop=5).apply(images, copy), random_affines(copy, 3, 0.3))
+    assert np.array_equal(augmentation.apply(images, np.random.default_rng(1)), expected)
 
 
 def test_gather_scales_only_uint8():
@@ -91,6 +108,8 @@ def test_load_episode(split, rng, queries):
 
 
 def test_misuse_is_explained(split, rng):
+    with pytest.raises(DataError, match="crop of 5 does not fit in images of 4×6"):
+        Augmentation(crop=5).apply(np.zeros((1, 4, 6, 1)), rng)
     with pytest.raises(DataError, match="jitter"):
         Augmentation(jitter=15)
     with pytest.raises(DataError, match="pass rng"):

@@ -146,6 +146,14 @@ def test_what_the_kernels_cannot_do_goes_to_the_textbook(cupy, launched, monkeyp
     assert launched == set()
 
 
+def test_crops_are_cut_as_on_the_host(blobs, tiny):
+    config = tiny.replace(algorithm="sgd", encoder="resnet12", crop=8, flip=True)
+    ours, textbook = (
+        trained(config.replace(**where), blobs, steps=1) for where in (ON_KERNELS, {})
+    )
+    assert difference(ours, textbook) < 1e-4
+
+
 def test_a_users_own_augmentation_is_applied(launched, blobs, tiny):
     class Inverted(Augmentation):
         def apply(self, images, rng, xp=np):

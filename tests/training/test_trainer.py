@@ -105,6 +105,25 @@ def test_a_turned_image_is_labelled_with_its_class_and_its_turn(tiny, blobs):
         np.testing.assert_allclose(item, np.rot90(blobs.train.items[index], turns) / 255, atol=1e-6)
 
 
+def test_a_turned_crop_is_a_square_of_the_turned_image(tiny, blobs):
+    config = tiny.replace(pretrain_steps=5, auxiliary_turns=True, jitter=0)
+    config = config.replace(encoder="resnet12", crop=9)
+    trainer = tm.Trainer(tm.build_model(config, blobs), blobs, config)
+    (batch,), loss = trainer.draw(), trainer_module.classification_loss
+    with mock.patch.object(trainer_module, "classification_loss", side_effect=loss) as spy:
+        trainer.update([batch])
+    *_, items, told = spy.call_args.args
+    for item, index, turns in zip(items, batch.indices, told % 4, strict=True):
+        turned = np.rot90(blobs.train.items[index], turns) / 255
+        squares = np.lib.stride_tricks.sliding_window_view(turned, (9, 9, turned.shape[2]))
+        assert np.abs(squares - item).max(axis=(3, 4, 5)).min() < 1e-6
+
+
+def test_only_an_encoder_that_reads_any_size_trains_on_crops(tiny, blobs):
+    with pytest.raises(tm.TinymatchError, match="conv4 encoder suits one size"):
+        tm.build_model(tiny.replace(crop=16), blobs)
+
+
 def test_a_cosine_classifier_learns_the_classes_and_is_saved(tiny, blobs, tmp_path, no_curves):
     config = tiny.replace(pretrain_steps=99, classifier_scale=15, steps=40, width=16, eval_every=0)
     model = tm.build_model(config, blobs)

@@ -13,13 +13,20 @@ from tinymatch.shortcuts import is_unchanged
 
 
 def can_load(items: Array, indices: Array, distortions: Callable[..., Array] | None) -> bool:
-    """The kernel reads uint8 images, and knows no augmentation but ours."""
+    """The kernel reads uint8 images, and knows no augmentation but ours. It cannot crop."""
     return (
         (items.dtype, items.ndim, indices.ndim) == (np.uint8, 4, 1)
         and items.flags.c_contiguous
         and 0 < indices.size * items[0].size <= MOST_VALUES
-        and (distortions is None or is_unchanged(distortions, "__call__"))
+        and (distortions is None or _is_whole(distortions, items))
     )
+
+
+def _is_whole(distortions: Any, items: Array) -> bool:
+    if not is_unchanged(distortions, "__call__"):
+        return False
+    lines = distortions.row_starts, distortions.columns
+    return lines[0] is None or tuple(line.shape[1] for line in lines) == items.shape[1:3]
 
 
 def load_images(items: Array, indices: Array, distortions: Any, real: Any = np.float32) -> Array:

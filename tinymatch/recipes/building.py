@@ -55,6 +55,11 @@ def build_model(config: Config, dataset: Dataset[Any] | Inputs) -> Model:
     inputs = dataset if isinstance(dataset, Inputs) else Inputs.of(dataset)
     settings, rng = config.model, np.random.default_rng(config.run.seed)
     encoder, d = _encoder(settings, inputs, rng)
+    if config.data.crop and settings.encoder != "resnet12":
+        raise TinymatchError(
+            f"The {settings.encoder} encoder suits one size of image, so it cannot train on crops "
+            "and be tested on whole images. Use --encoder resnet12, or --set data.crop=0."
+        )
     has_context = settings.support_context or settings.query_context
     if has_context and settings.head in ("ridge", "maml"):
         raise TinymatchError(f"FCE is no part of {settings.head}. Leave out --fce.")

@@ -28,11 +28,12 @@ class DataConfig:
     rotations: bool = setting(True, "Omniglot: each quarter turn is a class of its own")
     mirrors: bool = setting(False, "Omniglot: each mirror image is a training class of its own")
     window: int = setting(4, "text: words seen on each side of the blank", least=1, below=101)
-    augment: bool = setting(True, "apply jitter, flip and shift to training images")
+    augment: bool = setting(True, "apply jitter, flip, shift and crop to training images")
     plain_finish: float = setting(0.0, "the last fraction of the run goes unaugmented", below=1)
     jitter: float = setting(0.0, "size of the random affine distortion", below=1)
     flip: bool = setting(False, "flip half of the images left to right")
     shift: int = setting(0, "largest random shift, in whole pixels")
+    crop: int = setting(0, "ResNet-12 trains on random squares of this side; 0 = on whole images")
     word_split: str = setting("hashed", "text: how words are held out", "hashed", "shuffled")
 
 

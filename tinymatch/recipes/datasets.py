@@ -155,6 +155,6 @@ def identity(source: Any) -> str:
 
 def augmentation_of(config: Config) -> Augmentation | None:
     data = config.data
-    if data.augment and (data.jitter or data.flip or data.shift):
-        return Augmentation(data.jitter, data.flip, data.shift)
+    if data.augment and (data.jitter or data.flip or data.shift or data.crop):
+        return Augmentation(data.jitter, data.flip, data.shift, data.crop)
     return None

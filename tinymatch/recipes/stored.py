@@ -10,7 +10,7 @@ VERSION_1: dict[str, Any] = dict(
     # data
     dataset="glyphs", path="", size=28, preprocessing="ink", split="usual", split_seed=0,
     rotations=True, mirrors=False, window=4, augment=True, plain_finish=0.0, jitter=0.0, flip=False,
-    shift=0, word_split="shuffled",
+    shift=0, word_split="shuffled", crop=0,
     # model
     encoder="conv4", width=64, last_relu=True, head="matching", metric="cosine", scale=0.0,
     learn_scale=True, support_context=False, query_context=False, concatenate=False, add_read=False,

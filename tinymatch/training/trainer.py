@@ -138,7 +138,8 @@ class Trainer:
         """The batch with each image turned at random, in a class for each class and turn."""
         turns = rng.integers(4, size=len(batch.indices))
         labels = 4 * self.source.labels[batch.indices] + turns
-        return replace(batch, labels=labels, turns=quarter_turns(turns, self.items.shape))
+        shape = (self.augmentation or Augmentation()).shape_after(self.items.shape)
+        return replace(batch, labels=labels, turns=quarter_turns(turns, shape))
 
     @if_out_of_memory(STEP_TOO_LARGE)
     def update(self, batches: list[Batch]) -> Array:
