@@ -17,6 +17,7 @@ from typing import Any
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from tinymatch.backend import Array
+from tinymatch.holding import shared
 
 TALL = 256  # rows. A shorter sum is not worth a second launch.
 
@@ -60,10 +61,11 @@ def _where_tall(ours: Callable[[Array], Array], cupys: Callable[..., Array]) -> 
 
 
 @contextmanager
+@shared
 def in_two_stages(cupy: ModuleType) -> Iterator[None]:
     """While this is held, the methods `sum`, `mean` and `var` of CuPy's arrays are those above."""
     ours = {"sum": _sum, "mean": _mean, "var": _variance}
-    # The class inherits CuPy's own. One that it defines, as in a nested call, is left alone.
+    # The class inherits CuPy's own. One that it defines is left alone.
     added = [name for name in ours if name not in vars(cupy.ndarray)]
     for name in added:
         setattr(cupy.ndarray, name, _where_tall(ours[name], getattr(cupy.ndarray, name)))

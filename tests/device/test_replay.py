@@ -11,6 +11,7 @@ from data_tools import split_by_class
 from tests.device.test_methods import RECIPES, SMALL
 from tinymatch import backend
 from tinymatch.fused import Replay, products, self_check
+from tinymatch.fused.replay import _recordable
 from tinymatch.layers import Dropout, Linear, Sequential, flatten
 from tinymatch.models import FewShotModel, Matching
 
@@ -172,3 +173,12 @@ def test_the_self_check_catches_a_recording_that_does_nothing(cupy, monkeypatch)
     monkeypatch.setattr(Replay, "_record", lambda *given: replace(record(*given), graph=idle))
     wrong = {finding.case for finding in self_check.findings(cupy) if not finding.agrees}
     assert wrong == {"a recorded pass"}
+
+
+def test_passes_that_overlap_as_in_two_threads_leave_cupy_as_it_was(cupy):
+    before = cupy.concatenate, cupy.stack, cupy.ndarray.__matmul__
+    with _recordable(cupy):
+        (other_thread := _recordable(cupy)).__enter__()
+    assert cupy.ndarray.__matmul__ is products.matmul
+    other_thread.__exit__(None, None, None)
+    assert (cupy.concatenate, cupy.stack, cupy.ndarray.__matmul__) == before

@@ -86,9 +86,9 @@ def test_a_tall_sum_is_wide_only_while_the_engine_asks(cupy, device):
 
     x = cupy.ones((50_000, 64))
     with tall_sums.in_two_stages(cupy):
-        with tall_sums.in_two_stages(cupy):
-            pass
-        assert narrow_share() < 0.03
+        (other_thread := tall_sums.in_two_stages(cupy)).__enter__()
+    assert narrow_share() < 0.03
+    other_thread.__exit__(None, None, None)
     assert narrow_share() == 1
 
 

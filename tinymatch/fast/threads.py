@@ -12,7 +12,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import pairwise
 from queue import SimpleQueue
@@ -20,6 +20,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
+
+from tinymatch.holding import shared
 
 Result = TypeVar("Result")
 
@@ -89,24 +91,16 @@ def parallel(
 
 
 @contextmanager
+@shared
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread. When the last holder leaves, the old setting comes back.
 
     Hold it around whole training steps: after a product, BLAS's own threads spin for a while,
     on the cores that the next convolution needs.
     """
-    global _holders
-    with _lock:
-        if _holders == 0 and sys.platform != "emscripten":  # a browser has just one thread
-            _limit.enter_context(_blas().limit(limits=1))
-        _holders += 1
-    try:
+    in_browser = sys.platform == "emscripten"  # which has just one thread
+    with nullcontext() if in_browser else _blas().limit(limits=1):
         yield
-    finally:
-        with _lock:
-            _holders -= 1
-            if _holders == 0:
-                _limit.close()
 
 
 @functools.cache
@@ -128,10 +122,5 @@ def _helper(number: int) -> SimpleQueue[Callable[[], None]]:
     return errands
 
 
-_lock, _limit, _holders = threading.Lock(), ExitStack(), 0
-
 if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
     os.register_at_fork(after_in_child=_helper.cache_clear)
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )

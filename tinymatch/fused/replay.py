@@ -17,6 +17,7 @@ from typing import Any
 from tinymatch import backend
 from tinymatch.backend import Array
 from tinymatch.fused.products import matmul
+from tinymatch.holding import shared
 from tinymatch.layers import Layer
 from tinymatch.layers.base import Buffer, find
 from tinymatch.shortcuts import is_ours, is_unchanged
@@ -103,6 +104,7 @@ class Replay:
 
 
 @contextmanager
+@shared
 def _recordable(cupy: Any) -> Iterator[None]:
     """CuPy will not record its products, nor a join of over eight arrays, whose addresses it sends
     from the host. While this is held, both are done in ways that can be recorded."""
