@@ -59,9 +59,9 @@ def table() -> Table:
             "Our best recipe",
             preset("miniimagenet", "best"),
             measure,
-            departures="It has no episodes. A ResNet-12 of width 32 learns to name the 64 training "
-            "classes from images of 40×40, with a cosine classifier and Muon. It is scored with "
-            "cosine prototypes.",
+            departures="It has no episodes. A ResNet-12 of width 24 learns to name the 64 training "
+            "classes from random crops of 32×32, with a cosine classifier and Muon. It is scored "
+            "on the whole 48×48 images, with cosine prototypes.",
         ),
     )
     return Table(

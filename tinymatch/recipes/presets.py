@@ -95,7 +95,7 @@ PRESETS: dict[str, dict[str, Settings]] = {
             steps=2000, eval_every=500, val_episodes=500,
         ),
         "best": _CLASSIFYING | dict(
-            size=40, encoder="resnet12", width=32, classifier_scale=15, shift=3, steps=4500,
+            size=48, crop=32, encoder="resnet12", width=24, classifier_scale=15, steps=5000,
         ),
         **_tadam_paper(size=84, steps=30_000, drop_gap=2500 / 30_000),
     },
