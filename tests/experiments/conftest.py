@@ -14,8 +14,8 @@ def generated(config):
         labels = np.repeat(np.arange(classes), 24 if photographs else 7)
         if config.data.dataset == "text":
             return Split(rng.integers(50, size=(len(labels), 8)), labels)
-        channels = 3 if photographs else 1
-        pixels = rng.integers(256, size=(len(labels), 16, 16, channels), dtype=np.uint8)
+        side, channels = max(16, config.data.crop + 1), 3 if photographs else 1
+        pixels = rng.integers(256, size=(len(labels), side, side, channels), dtype=np.uint8)
         return Split(pixels, labels, groups=labels % alphabets)
 
     return Dataset(split(256, 16), split(20, 1), split(20, 1))
