@@ -2,7 +2,6 @@
 
 import copy
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -51,28 +50,15 @@ def test_two_live_closures_in_any_order_and_twice(engines, rng, make, input_grad
     engines.assert_close(*results, but=[] if input_gradient else ["dx"])
 
 
-def test_a_thread_makes_a_workspace_once_and_shares_its_memory_with_no_other_thread():
-    def make(empty, size):
-        return empty((size,), np.float32), empty((size,), np.float32)
-
-    large, small = buffers.workspace(make, 100), buffers.workspace(make, 10)
-    assert buffers.workspace(make, 100) is large
-    assert np.shares_memory(large[0], small[0])
-    assert not np.shares_memory(*large)
-    with ThreadPoolExecutor() as pool:
-        assert not np.shares_memory(pool.submit(buffers.workspace, make, 100).result()[0], large[0])
-
-
 @LAYERS
 def test_what_a_used_block_held_changes_nothing(engines, rng, monkeypatch, make):
     layer, empty = engines.unsettle(make(rng), rng), buffers.empty
 
     def poisoned(shape, dtype):
         array = empty(shape, dtype)
-        array.view(np.uint8)[...] = 255  # as a float, NaN
+        array[...] = np.nan
         return array
 
-    release_buffers()  # so that the workspaces are made again
     monkeypatch.setattr(buffers, "empty", poisoned)
     x = batches(layer, rng, 1)[0]
     x.flags.writeable = False

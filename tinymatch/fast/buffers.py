@@ -9,24 +9,18 @@ refers to for exactly as long as it lives, and there is nothing to free by hand.
 """
 
 import functools
-import itertools
 import math
 import threading
 import weakref
 from collections import defaultdict
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
 from tinymatch.backend import Array
 
 CACHE_LINE = 64
-MOST_WORKSPACES = 256  # for a thread
-
-Empty: TypeAlias = Callable[[tuple[int, ...], Any], Array]
-Workspace = TypeVar("Workspace")
 
 # By size in bytes, then by the thread that had the block last: its core may still have it in cache.
 _idle: defaultdict[int, dict[int, list[memoryview]]] = defaultdict(dict)
@@ -87,43 +81,8 @@ def copy(x: Array, dtype: Any = None) -> Array:
     return out
 
 
-class _Scratch(threading.local):
-    def __init__(self) -> None:
-        self.blocks: dict[int, Array] = {}
-        self.workspaces: dict[tuple[Any, ...], Any] = {}
-
-
-_scratch = _Scratch()
-
-
-def workspace(make: Callable[..., Workspace], *sizes: Any) -> Workspace:
-    """`make(empty, *sizes)`, which is called only the first time that this thread asks.
-
-    Cutting arrays and views holds Python's lock, and so stops the other threads. A thread's
-    workspaces all lie in the same memory, so it must finish with one before it asks for the next.
-    """
-    scratch, key = _scratch, (make, *sizes)
-    made: Workspace | None = scratch.workspaces.get(key)
-    if made is None:
-        if len(scratch.workspaces) >= MOST_WORKSPACES:
-            scratch.workspaces.clear()
-        places = itertools.count()
-
-        def in_next_block(shape: tuple[int, ...], dtype: Any) -> Array:
-            place, size = next(places), math.prod(shape) * np.dtype(dtype).itemsize
-            if place not in scratch.blocks or scratch.blocks[place].size < size:
-                scratch.workspaces.clear()  # or they would keep the smaller block alive
-                scratch.blocks[place] = empty((size,), np.uint8)
-            return scratch.blocks[place][:size].view(dtype).reshape(shape)
-
-        made = scratch.workspaces[key] = make(in_next_block, *sizes)
-    return made
-
-
 def release_buffers() -> None:
     """Give back the memory that the fast engine keeps between steps."""
-    global _scratch
-    _scratch = _Scratch()
     kept.clear()
     for by_thread in list(_idle.values()):
         for idle in list(by_thread.values()):

@@ -64,13 +64,10 @@ class Tiling:
     def windows(self, x: Array, tiles: slice, kept: slice, margin: int) -> Array:
         """Those parts of x (width, height, numbers), as a view (tiles, width, kept, numbers)."""
         start, count = tiles.start * self.m - margin, tiles.stop - tiles.start
+        first = x[None, :, start + kept.start : start + kept.stop]
         if count == 1:
-            return x[None, :, start + kept.start : start + kept.stop]
-        if not margin:
-            whole = x[:, start : start + count * self.m]
-            return whole.reshape(len(x), count, self.m, -1).swapaxes(0, 1)
-        first = x[:, start + kept.start : start + kept.stop]
-        return as_strided(first, (count, *first.shape), (self.m * x.strides[1], *x.strides))
+            return first
+        return as_strided(first, (count, *first.shape[1:]), (self.m * x.strides[1], *x.strides))
 
 
 tiling = functools.lru_cache(maxsize=256)(Tiling)
@@ -92,100 +89,60 @@ class Winograd:
     def __call__(self, x: Array, y: Array, dy: Array | None = None) -> Array:
         """Write the convolution of x into y. Given dL/dy as well, return dL/dweight."""
         down, across = self.down, self.across
-        room = buffers.workspace(_Room, down, across, x.shape[2], *self.shape[2:], dy is not None)
-        room.x_half.fill(x)
-        if dy is not None:
-            room.dy_half.fill(dy)
-
-        for k, U in enumerate(self.U.reshape(-1, *room.V.shape[:2], *self.shape[2:])):
-            np.matmul(across.Bt, room.x_half.rows[k], out=room.V_rows)
-            np.matmul(room.V, U, out=room.M)
-            np.matmul(across.At, room.M_rows, out=room.y_half[k])
-            if dy is not None:  # each step is linear, so its backward pass is its transpose
-                np.matmul(across.A, room.dy_half.rows[k], out=room.M_rows)
-                np.matmul(room.Vt, room.M, out=room.dU)
-                np.matmul(across.Gt, room.dU_rows, out=room.dg_half[k])
-
-        y = _columns(y)[: across.outputs]
-        for At, y_half, run, kept in room.last_products:
-            np.matmul(At, y_half, out=down.windows(y, run, kept, margin=0))
-        if dy is None:
-            return None
-        return _product(down.Gt, room.dg_half.reshape(down.a, -1)).reshape(self.shape)
-
-
-class _Room:
-    """The arrays between the steps, for chunks of one shape, in every view that a step needs."""
-
-    def __init__(
-        self,
-        empty: buffers.Empty,
-        down: Tiling,
-        across: Tiling,
-        images: int,
-        inputs: int,
-        outputs: int,
-        backward: bool,
-    ) -> None:
-        dtype, column = down.A.dtype, down.tiles * images  # tiles in one column of every image
+        inputs, outputs = self.shape[2:]
+        column = down.tiles * x.shape[2]  # tiles in one column of every image
         tiles = across.tiles * column
-        rows = down.a if down.a * across.a * tiles * inputs * dtype.itemsize <= SMALL else 1
-        turns = down.a // rows
+        rows = down.a if down.a * across.a * tiles * inputs * x.itemsize <= SMALL else 1
+
+        def by_rows(array: Array) -> Array:
+            return array.reshape(-1, rows, *array.shape[1:])
 
         def at_points(channels: int) -> tuple[Array, Array]:
-            """One array, as a matrix for each point and as a row of points for each tile."""
-            array = empty((rows, across.a, tiles, channels), dtype)
+            """One buffer, as a matrix for each point and as a row of points for each tile."""
+            array = buffers.empty((rows, across.a, tiles, channels), x.dtype)
             return array, array.reshape(rows, across.a, across.tiles, -1).swapaxes(1, 2)
 
-        (self.V, self.V_rows), (self.M, self.M_rows) = at_points(inputs), at_points(outputs)
-        self.x_half = _HalfTransform(empty, down, across, images * inputs, rows, margin=1)
-        y_half = empty((turns, rows, across.tiles, across.m, column * outputs), dtype)
-        self.y_half = list(y_half)
-        y_half = y_half.reshape(down.a, -1, down.tiles, images * outputs)[:, : across.outputs]
-        y_half = y_half.transpose(2, 1, 0, 3)
-        self.last_products = [(down.At[kept], y_half[run], run, kept) for run, kept in down.runs[0]]
-        if backward:
-            self.dy_half = _HalfTransform(empty, down, across, images * outputs, rows, margin=0)
-            self.Vt, self.dU = self.V.mT, empty((rows, across.a, inputs, outputs), dtype)
-            self.dU_rows = self.dU.reshape(rows, across.a, -1)
-            self.dg_half = empty((turns, rows, 3, inputs * outputs), dtype)
+        (V, V_rows), (M, M_rows) = at_points(inputs), at_points(outputs)
+        U = by_rows(self.U.reshape(down.a, across.a, inputs, outputs))
+        x_half = by_rows(self._transform_columns(x, down.Bt, margin=1))
+        y_half = buffers.empty((len(U), rows, across.tiles, across.m, column * outputs), x.dtype)
+        if dy is not None:
+            dy_half = by_rows(self._transform_columns(dy, down.A, margin=0))
+            dU = buffers.empty(U.shape[1:], x.dtype)
+            dg_half = buffers.empty((len(U), rows, 3, inputs * outputs), x.dtype)
 
+        for k in range(len(U)):
+            np.matmul(across.Bt, x_half[k], out=V_rows)
+            np.matmul(V, U[k], out=M)
+            np.matmul(across.At, M_rows, out=y_half[k])
+            if dy is not None:  # each step is linear, so its backward pass is its transpose
+                np.matmul(across.A, dy_half[k], out=M_rows)
+                np.matmul(V.swapaxes(2, 3), M, out=dU)
+                np.matmul(across.Gt, dU.reshape(rows, across.a, -1), out=dg_half[k])
 
-class _HalfTransform:
-    """A chunk transformed down its columns: by Bᵀ if its tiles have a margin, or else by A.
+        y_half = y_half.reshape(down.a, -1, down.tiles, y[0, 0].size)[:, : across.outputs]
+        y_half, y = y_half.transpose(2, 1, 0, 3), _columns(y)[: across.outputs]
+        for run, kept in down.runs[0]:
+            np.matmul(down.At[kept], y_half[run], out=down.windows(y, run, kept, margin=0))
+        if dy is None:
+            return None
+        return _product(down.Gt, dg_half.reshape(down.a, -1)).reshape(self.shape)
 
-    Each of `rows` is (points, tiles across, a tile's columns, tiles down · n · c). Neighbouring
-    tiles share their margins.
-    """
-
-    def __init__(
-        self,
-        empty: buffers.Empty,
-        down: Tiling,
-        across: Tiling,
-        length: int,
-        rows: int,
-        margin: int,
-    ) -> None:
-        self.down, self.margin, matrix = down, margin, down.Bt if margin else down.A
-        padded_width, end = across.tiles * across.m + 2 * margin, margin + across.size
-        out = empty((down.a, padded_width, down.tiles, length), matrix.dtype)
-        self.padding = [side for side in (out[:, :margin], out[:, end:]) if side.size]
-        inside = out[:, margin:end].transpose(2, 1, 0, 3)
-        self.products = [
-            (matrix[:, kept], run, kept, inside[run]) for run, kept in down.runs[margin]
-        ]
-        point, column, _, number = out.strides
-        shape = (down.a // rows, rows, across.tiles, across.m + 2 * margin, down.tiles * length)
-        strides = rows * point, point, across.m * column, column, number
-        self.rows = list(np.ndarray(shape, out.dtype, out, 0, strides))
-
-    def fill(self, x: Array) -> None:
+    def _transform_columns(self, x: Array, matrix: Array, margin: int) -> Array:
+        """-> (a, tiles across, a tile's columns, tiles down · n · c). Neighbours share margins."""
+        down, across = self.down, self.across
         x = _columns(x)
-        for side in self.padding:
-            side.fill(0)
-        for matrix, run, kept, out in self.products:  # padding above and below would add zeros
-            np.matmul(matrix, self.down.windows(x, run, kept, self.margin), out=out)
+        width, _, length = x.shape
+        padded_width = across.tiles * across.m + 2 * margin
+        out = buffers.empty((down.a, padded_width, down.tiles, length), x.dtype)
+        if padded_width > width:
+            out[:, :margin] = out[:, margin + width :] = 0
+        inside = out[:, margin : margin + width].transpose(2, 1, 0, 3)
+        for run, kept in down.runs[margin]:  # padding would add zeros
+            np.matmul(matrix[:, kept], down.windows(x, run, kept, margin), out=inside[run])
+        point, column, _, number = out.strides
+        shape = (down.a, across.tiles, across.m + 2 * margin, down.tiles * length)
+        return np.ndarray(shape, x.dtype, out, 0, (point, across.m * column, column, number))
 
 
 def _columns(x: Array) -> Array:
