@@ -11,8 +11,8 @@ from tinymatch.experiments.collecting import AVERAGED, _averaged
 from tinymatch.recipes.stored import stored_config
 
 UPDATE = runpy.run_path(str(Path(__file__).parents[2] / "docs/results/update.py"))
-# What `reproduce` trains, and docs/results.md says that we have not.
-NOT_RUN = {"tadam-paper"}
+# Where docs/results.md says that we have run fewer seeds than `reproduce` does.
+SEEDS_RUN = {"tadam-paper": 1}
 
 
 def as_read(config):
@@ -29,14 +29,14 @@ def test_the_pages_show_the_saved_figures():
         assert page.read_text(encoding="utf-8") == text, "run docs/results/update.py"
 
 
-@pytest.mark.parametrize("name", [name for name in TABLES if name not in NOT_RUN])
+@pytest.mark.parametrize("name", TABLES)
 def test_every_row_was_run_with_its_recipe_and_all_its_seeds(name):
     saved, table = UPDATE["saved"]()[name], TABLES[name]()
     assert saved["method"] == table.method
     for result, row in zip(saved["rows"], table.rows, strict=True):
         assert as_read(stored_config(result["settings"])) == as_read(row.config)
         assert (result["name"], result["departures"]) == (row.name, row.departures)
-        assert len(result["seeds"]) == (row.seeds if row.trained else 0)
+        assert len(result["seeds"]) == (SEEDS_RUN.get(name, row.seeds) if row.trained else 0)
 
 
 def test_seeds_that_were_run_apart_join_as_if_they_had_been_run_together():
