@@ -1,7 +1,8 @@
 """Write the figures in the README and the manual from the JSON files beside this one.
 
 Give it tables that `reproduce` has saved, and it first takes in their rows. Rows that they lack
-stay as they are, and so do a row's other seeds. So a table can be made a run at a time.
+stay as they are, so a table can be made a run at a time. A row whose seeds are all new joins the
+saved one, and any other replaces it.
 """
 
 import json
