@@ -7,8 +7,7 @@ import numpy as np
 
 from data_tools import Episode, gather
 from tinymatch.backend import Array
-from tinymatch.layers import Film, Layer, Parameter
-from tinymatch.layers.base import find
+from tinymatch.layers import Film, Layer
 from tinymatch.models import Model
 from tinymatch.models.inputs import embed_items, module_of
 from tinymatch.shortcuts import is_unchanged, only_calls_its_encoder
@@ -38,9 +37,7 @@ def with_cache(model: Model, items: Array, drawn: Episode) -> tuple[Model, int] 
     The number beside it is the size of an embedding, or 0 if the encoder must still run.
     """
     passes_items_on = is_unchanged(model, "adapt", "embedder", "poll", "voters")
-    if not (passes_items_on and only_calls_its_encoder(model)):
-        return None
-    if not any(find(model.encoder, Parameter)):
+    if not (passes_items_on and only_calls_its_encoder(model) and model.encoder.parameters()):
         return None
     conditioned = bool(model.task_network)  # then only the first pass, over the support, is plain
     used = np.unique(drawn.support if conditioned else np.hstack([drawn.support, drawn.query]))

@@ -229,11 +229,11 @@ def _slope(a: Array, t: Array, out: Array) -> Array:
 
 
 def padded(a: Array) -> Array:
-    """With even sides, as max_pool(ceil=True) needs. A copy never beats its original."""
+    """With even sides, as max_pool(ceil=True) needs."""
     below, beside = (side % 2 for side in a.shape[:2])
     if not (below or beside):
         return a
-    return np.pad(a, ((0, below), (0, beside), (0, 0), (0, 0)), mode="edge")
+    return np.pad(a, ((0, below), (0, beside), (0, 0), (0, 0)), constant_values=-np.inf)
 
 
 def _in_order(by_chunk: dict[int, Array]) -> list[Array]:

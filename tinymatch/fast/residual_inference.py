@@ -4,7 +4,6 @@ Every scale and shift is known at the start. So a chunk goes through a whole blo
 the next while that has the same chunks, and the threads need not meet in between.
 """
 
-import threading
 from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
@@ -13,90 +12,55 @@ import numpy as np
 
 from tinymatch.backend import Array
 from tinymatch.fast import buffers
-from tinymatch.fast.affine import long_rows
+from tinymatch.fast.affine import Affine, long_rows
 from tinymatch.fast.conv import convolution
 from tinymatch.fast.patches import Im2col
+from tinymatch.fast.pool import pool
 from tinymatch.fast.residual import FEW_WEIGHTS, block_chunks, denominator, padded
-from tinymatch.fast.threads import FEW_NUMBERS, parallel
+from tinymatch.fast.threads import parallel
 from tinymatch.fast.winograd import Winograd
 from tinymatch.layers import Film, Parameter
+from tinymatch.models.conv_norm import ConvNorm
 from tinymatch.models.resnet import ResidualBlock
 
 
 class _Block:
-    """A block, for chunks of an array `like` its input."""
+    """A block, made ready for chunks of an array `like` its input."""
 
     def __init__(
         self, block: ResidualBlock, films: Sequence[Film] | None, like: Array, pooled: bool
     ) -> None:
-        self.block, self.films, self.like, self.pooled = block, films, like, pooled
-        self.parts, self.weights = block_chunks(block, like), [u.conv.weight for u in block.units]
+        self.like, self.pooled, self.parts = like, pooled, block_chunks(block, like)
+        self.weights = [unit.conv.weight for unit in block.units]
+
+        def affine(unit: ConvNorm, film: Film | None) -> Affine:
+            norm = unit.conditioned_norm if films else unit.norm
+            return Affine(norm, film, like.shape[2], None, like.dtype)
+
+        own = [affine(unit, films[k] if films else None) for k, unit in enumerate(block.units)]
+        skip = affine(block.shortcut, None)
+        # Swish wants e⁻ᶻ, so all is negated. The shortcut's scale goes into its small filter.
+        self.scales, self.shifts = [-each.scale for each in own], [-each.shift for each in own]
+        self.shifts[2] -= skip.shift
+        self.shortcut = Im2col(block.shortcut.conv.weight.value * -skip.scale[0])
         sides = [-(-side // 2) if pooled else side for side in like.shape[:2]]
-        self.shape = (*sides, like.shape[2], self.weights[2].value.shape[3])  # of its output
-        self.filters: list[Winograd | Im2col] = []
-        self.preparing = threading.Lock()
+        self.shape = (*sides, *skip.scale.shape)  # of its output
 
-    def prepare(self) -> None:
-        """The first thread to get here does this, while the others finish the block before."""
-        with self.preparing:
-            if self.filters:
-                return
-            affines = _negated_affines(self.block, self.films, self.like.shape[2])
-            self.scales, self.shifts = affines.astype(self.like.dtype)
-            self.shifts[2] += self.shifts[3]  # The shortcut's scale goes into its small filter.
-            self.shortcut = Im2col(self.block.shortcut.conv.weight.value * self.scales[3, 0])
-            size = self.weights[2].value.size
-            self.filters = parallel(partial(_filter, self.like), self.weights, numbers=size)
-
-    def __call__(self, chunk: slice, x: Array) -> Array:
-        self.prepare()
+    def __call__(self, filters: Sequence[Winograd | Im2col], chunk: slice, x: Array) -> Array:
         a, shape = x, (*x.shape[:3], self.shape[3])
-        for k, convolve in enumerate(self.filters):
+        for k, convolve in enumerate(filters):
             convolve(a, u := buffers.empty(shape, x.dtype))
-            u *= long_rows(self.scales[k, chunk], u)
+            u *= long_rows(self.scales[k][chunk], u)
+            u += long_rows(self.shifts[k][chunk], u)
             if k == 2:
                 self.shortcut(x, a)  # which is no longer needed
                 u += a
-                u = _extremes(padded(u)) if self.pooled else u
-            u += long_rows(self.shifts[k, chunk], u)
             a = np.divide(u, denominator(u), out=u)
         if not self.pooled:
             return a
-        top, other = a.reshape(2, -1, *a.shape[1:])
-        return np.maximum(top, other, out=top)
-
-
-def _negated_affines(block: ResidualBlock, films: Sequence[Film] | None, images: int) -> Array:
-    """`Affine`'s scale and shift for all four norms at once, as (2, 4, images, c). They are
-    negated, since swish wants e⁻ᶻ."""
-    norms = [u.conditioned_norm if films else u.norm for u in (*block.units, block.shortcut)]
-    gamma, beta, mean, variance = np.array(
-        [
-            [n.gamma.value, n.beta.value, n.running_mean.value, n.running_variance.value + n.eps]
-            for n in norms
-        ],
-        np.float64,
-    ).swapaxes(0, 1)
-    scale = gamma / np.sqrt(variance)
-    tasks = len(films[0].gamma.value) if films else 1
-    both = np.array([scale, beta - scale * mean])[:, :, None].repeat(tasks, axis=2)
-    if films:
-        both[:, :3] *= [film.gamma.value for film in films]
-        both[1, :3] += [film.beta.value for film in films]
-    return (-both).repeat(images // tasks, axis=2)
-
-
-def _extremes(u: Array) -> Array:
-    """Each 2×2 window's largest value, and below them each one's smallest.
-
-    Swish falls and then rises, so its maximum over a window is at one of those two.
-    """
-    height, width, *rest = u.shape
-    half, out = (buffers.empty((height, width // 2, *rest), u.dtype) for _ in range(2))
-    for choose, ends in (np.maximum, out[: height // 2]), (np.minimum, out[height // 2 :]):
-        choose(u[:, 0::2], u[:, 1::2], out=half)
-        choose(half[0::2], half[1::2], out=ends)
-    return out
+        top = buffers.empty((*self.shape[:2], *shape[2:]), x.dtype)
+        pool(padded(a), top, remember=False)
+        return top
 
 
 def infer_blocks(x: Array, blocks: Sequence[ResidualBlock], films: Sequence[Film] | None) -> Array:
@@ -112,20 +76,19 @@ def infer_blocks(x: Array, blocks: Sequence[ResidualBlock], films: Sequence[Film
 
 
 def _sweep(x: Array, blocks: list[_Block], parts: list[slice]) -> Array:
-    for block in blocks:
-        if block.weights[2].value.size > FEW_NUMBERS:
-            block.prepare()  # on every core
+    filters = [
+        parallel(partial(_filter, block.like), block.weights, numbers=block.weights[2].value.size)
+        for block in blocks
+    ]
     out = buffers.empty(blocks[-1].shape, x.dtype)
 
     def through(chunk: slice) -> None:
         a = x[:, :, chunk]
-        for block in blocks:
-            a = block(chunk, a)
+        for block, own in zip(blocks, filters, strict=True):
+            a = block(own, chunk, a)
         out[:, :, chunk] = a
 
     parallel(through, parts)
-    for block in blocks:
-        block.filters.clear()
     return out
 
 
